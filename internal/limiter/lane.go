@@ -1,0 +1,196 @@
+package limiter
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// maxBatchSteps holds Redis for about a millisecond.
+	maxBatchSteps = 256
+	// A lane sends a batch of any size while fewer than eagerBatches are in flight, and a full one
+	// while fewer than maxBatches are.
+	eagerBatches = 2
+	maxBatches   = 8
+	// maxQueuedSteps bounds the memory that waiting calls hold.
+	maxQueuedSteps = 2 * MaxChecks
+)
+
+// job is the steps of one call that go to one place, where they are decided together.
+type job struct {
+	steps []step
+
+	ctx    context.Context
+	queued time.Time
+	err    error
+	done   chan struct{}
+}
+
+func (j *job) finish(err error) {
+	if j.err == nil {
+		j.err = err
+	}
+	j.done <- struct{}{}
+}
+
+// wait does not watch ctx. The lane does, and it finishes every job within two store timeouts.
+func (j *job) wait() error {
+	<-j.done
+	j.ctx = nil
+	return j.err
+}
+
+// lane carries jobs to one node of the store, in batches. A job goes out at once when the lane is
+// idle; while batches are in flight, arrivals gather into the next. Each node has its own lane, so
+// that one that is down or frozen holds up no other.
+type lane struct {
+	backend *backend
+	node    string
+
+	mu      sync.Mutex
+	queue   []*job
+	steps   int   // in queue
+	senders int   // goroutines that have a batch in flight, or are about to take one
+	down    error // while set, jobs fail at once
+	probing bool
+}
+
+// do runs a job. On an idle lane the caller's own goroutine makes the round trip.
+func (l *lane) do(ctx context.Context, j *job) error {
+	if l.enqueue(ctx, j) {
+		l.sendBatch()
+		if !l.retire() {
+			go l.drain()
+		}
+	}
+	return j.wait()
+}
+
+// start queues a job, for which the caller must then wait.
+func (l *lane) start(ctx context.Context, j *job) {
+	if l.enqueue(ctx, j) {
+		go l.drain()
+	}
+}
+
+// enqueue reports whether the caller has become a sender.
+func (l *lane) enqueue(ctx context.Context, j *job) bool {
+	if j.done == nil {
+		j.done = make(chan struct{}, 1)
+	}
+	j.ctx, j.queued, j.err = ctx, time.Now(), nil
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.down != nil:
+		j.finish(l.down)
+		return false
+	case l.steps+len(j.steps) > maxQueuedSteps:
+		j.finish(ErrOverloaded)
+		return false
+	}
+	l.queue, l.steps = append(l.queue, j), l.steps+len(j.steps)
+	if !l.needs(l.senders + 1) {
+		return false
+	}
+	l.senders++
+	return true
+}
+
+// needs reports whether the queue has work for the nth sender.
+func (l *lane) needs(nth int) bool {
+	return l.steps > 0 && nth <= eagerBatches || l.steps >= maxBatchSteps && nth <= maxBatches
+}
+
+// retire ends the caller's turn as a sender, unless it is still needed.
+func (l *lane) retire() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.needs(l.senders) {
+		return false
+	}
+	l.senders--
+	return true
+}
+
+func (l *lane) drain() {
+	for {
+		l.sendBatch()
+		if l.retire() {
+			return
+		}
+	}
+}
+
+// sendBatch makes one round trip with the oldest jobs.
+func (l *lane) sendBatch() {
+	b := batches.Get().(*batch)
+	defer b.recycle()
+	l.take(b)
+	if len(b.jobs) == 0 {
+		return
+	}
+	l.backend.run(b)
+	for i := range b.scripts {
+		if s := &b.scripts[i]; s.err != nil {
+			l.suspect(s.jobs[0].steps[0].key, s.err)
+			break
+		}
+	}
+	for _, s := range b.scripts {
+		for _, j := range s.jobs {
+			j.finish(s.err)
+		}
+	}
+}
+
+// take moves the next jobs into b, and drops those that are no longer worth sending.
+func (l *lane) take(b *batch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, room, taken := time.Now(), maxBatchSteps, 0
+	for _, j := range l.queue {
+		if len(j.steps) > room && len(b.jobs) > 0 {
+			break
+		}
+		j.err = l.tooLate(j, now)
+		taken, l.steps = taken+1, l.steps-len(j.steps)
+		if j.err != nil && !j.keepOnlySettlements() {
+			j.finish(nil)
+			continue
+		}
+		b.jobs, room = append(b.jobs, j), room-len(j.steps)
+	}
+	l.queue = slices.Delete(l.queue, 0, taken)
+}
+
+// tooLate says why a job should not be sent. Behind a backlog a job may use only half of its time
+// in the queue: otherwise, under overload, every answer would come just too late for its caller.
+func (l *lane) tooLate(j *job, now time.Time) error {
+	if err := j.ctx.Err(); err != nil {
+		return err
+	}
+	waited := now.Sub(j.queued)
+	deadline, set := j.ctx.Deadline()
+	switch left := deadline.Sub(now); {
+	case set && left <= 0:
+		return context.DeadlineExceeded
+	case set && left < waited && l.steps > maxBatchSteps, waited > l.backend.timeout:
+		return ErrOverloaded
+	}
+	return nil
+}
+
+// keepOnlySettlements takes the charges out of a job, and reports whether it has spent costs or
+// refunds, which are facts and must be recorded however late.
+func (j *job) keepOnlySettlements() (found bool) {
+	for i := range j.steps {
+		t := &j.steps[i].terms
+		t.take = 0
+		found = found || t.spend > 0 || t.refund > 0
+	}
+	return found
+}
