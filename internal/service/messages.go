@@ -1,0 +1,61 @@
+package service
+
+import (
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"rls/internal/descriptors"
+)
+
+// Request is Envoy's RateLimitRequest, with texts that may be any bytes.
+type Request struct {
+	Domain      string
+	Descriptors []Descriptor
+	// Hits is the cost of the descriptors that have none of their own; 0 means 1.
+	Hits uint32
+}
+
+// Descriptor is one thing to count.
+type Descriptor struct {
+	Entries []descriptors.Entry
+	// Override, if valid, is used in place of the file's limit.
+	Override    descriptors.Limit
+	HasOverride bool
+	// Hits is the descriptor's own cost, if HasHits.
+	Hits    uint64
+	HasHits bool
+	Refund  bool
+}
+
+// Answer is Envoy's RateLimitResponse. An Answer may be used again, which saves its allocations.
+type Answer struct {
+	OverLimit bool
+	// Statuses has one item for each descriptor of the request.
+	Statuses []Status
+	Headers  []descriptors.Header
+	Body     string
+
+	// These make up the dynamic metadata.
+	DeniedBy, ShadowDeniedBy string
+	ReleaseToken             string
+	Metadata                 *structpb.Struct
+}
+
+// Status is the outcome for one descriptor.
+type Status struct {
+	Over bool
+	// Limit is nil for a descriptor that was not counted.
+	Limit     *descriptors.Limit
+	Remaining uint64
+	// Reset is in whole seconds, rounded up.
+	Reset uint64
+}
+
+// Header returns the value of the first header with that very name, or "".
+func (a *Answer) Header(name string) string {
+	for _, h := range a.Headers {
+		if h.Name == name {
+			return h.Value
+		}
+	}
+	return ""
+}

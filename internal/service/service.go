@@ -1,0 +1,150 @@
+// Package service makes one decision: it matches a request's descriptors, has the limiter charge
+// them, and words the answer. gRPC, /json, `rls test` and the status page all come through here.
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"rls/internal/descriptors"
+	"rls/internal/limiter"
+	"rls/internal/telemetry"
+)
+
+// MaxDescriptors is the most descriptors that a request may have.
+const MaxDescriptors = 1000
+
+var (
+	// ErrBadRequest is wrapped by the errors that are the caller's to mend.
+	ErrBadRequest = errors.New("bad request")
+	// ErrNoLimits is returned until the first limits are set.
+	ErrNoLimits = errors.New("no limits are loaded yet")
+)
+
+// HeaderNames are the names of the headers that response_headers turns on.
+type HeaderNames struct{ Limit, Remaining, Reset string }
+
+// Options configure a Service. Limiter and Metrics are required.
+type Options struct {
+	Limiter *limiter.Limiter
+	Metrics *telemetry.Metrics
+	Log     *slog.Logger
+	// Tracer, if not nil, gets a span for each decision that asks the store.
+	Tracer trace.Tracer
+
+	// ShadowMode counts as usual and admits every call.
+	ShadowMode bool
+	// QuotaMode makes every limit a quota.
+	QuotaMode bool
+	// DynamicMetadata puts the request, and its rules' metadata, in every answer.
+	DynamicMetadata bool
+	HeaderNames     HeaderNames
+}
+
+// Service decides requests. It is safe for concurrent use.
+type Service struct {
+	opts Options
+	live atomic.Pointer[limits]
+
+	warnPrivate, warnLongList sync.Once
+}
+
+// limits is all that a reload replaces. A request loads it once.
+type limits struct {
+	tree  *descriptors.Tree
+	stats *telemetry.Rules
+}
+
+// New returns a Service that has no limits yet.
+func New(opts Options) *Service {
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	opts.HeaderNames = cmp.Or(opts.HeaderNames, HeaderNames{"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"})
+	return &Service{opts: opts}
+}
+
+// SetTree puts new limits in force. Counts carry over.
+func (s *Service) SetTree(tree *descriptors.Tree) {
+	s.live.Store(&limits{tree, s.opts.Metrics.Bind(tree)})
+	s.opts.Limiter.ForgetDenials()
+}
+
+// Tree returns the limits in force, or nil.
+func (s *Service) Tree() *descriptors.Tree {
+	if live := s.live.Load(); live != nil {
+		return live.tree
+	}
+	return nil
+}
+
+// Decide writes the answer to req. The answer points into req, and is of no use after an error.
+func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) error {
+	live := s.live.Load()
+	if err := refusal(req, live); err != nil {
+		s.opts.Metrics.ServiceErrors.Add(1)
+		return err
+	}
+	d := decisions.Get().(*decision)
+	defer d.recycle()
+	d.begin(s, live, req, answer)
+
+	releaseErr := d.release(ctx)
+	d.match()
+	err := d.charge(ctx)
+	switch {
+	case err == nil && releaseErr != nil && len(d.call.Checks) == 0:
+		s.opts.Metrics.StoreErrors.Add(1)
+		return releaseErr
+	case err == nil:
+		d.count()
+		d.answerFromResults()
+	case errors.Is(err, context.Canceled) || ctx.Err() != nil:
+		s.opts.Metrics.Late.Add(1)
+		return cmp.Or(ctx.Err(), err)
+	default:
+		s.opts.Metrics.CountStoreError(errors.Is(err, limiter.ErrOverloaded))
+		if !d.answerByPolicy() {
+			return err
+		}
+	}
+	if s.opts.DynamicMetadata {
+		answer.Metadata = d.metadata()
+	}
+	return nil
+}
+
+func refusal(req *Request, live *limits) error {
+	switch {
+	case req.Domain == "":
+		return fmt.Errorf("%w: the domain is empty", ErrBadRequest)
+	case len(req.Descriptors) == 0:
+		return fmt.Errorf("%w: there are no descriptors", ErrBadRequest)
+	case len(req.Descriptors) > MaxDescriptors:
+		return fmt.Errorf("%w: there are more than %d descriptors", ErrBadRequest, MaxDescriptors)
+	case live == nil:
+		return ErrNoLimits
+	}
+	return nil
+}
+
+// warnOfProxies names no address: logs must not hold any.
+func (s *Service) warnOfProxies(m *descriptors.Match) {
+	if m.PrivateAddress {
+		s.warnPrivate.Do(func() {
+			s.opts.Log.Warn("a private address was matched; if it is a proxy's, all clients behind it share one limit: "+
+				"set xff_num_trusted_hops in Envoy, or trusted_hops on the key", "at", m.Last.At.String())
+		})
+	}
+	if m.LongList {
+		s.warnLongList.Do(func() {
+			s.opts.Log.Warn("a forwarded-for list is longer than trusted_hops explains; if a proxy of yours added to it, "+
+				"all clients behind that proxy share one limit: raise trusted_hops", "at", m.Last.At.String())
+		})
+	}
+}

@@ -1,0 +1,152 @@
+package telemetry
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/statsd_exporter/pkg/mapper"
+)
+
+// Handler serves the metrics to Prometheus.
+func (m *Metrics) Handler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		m.responseTime, m.storeTime, m.batchSize, collector{m},
+	)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
+}
+
+// collector reads the counts at each scrape. It describes nothing, since its series come and go with the limits.
+type collector struct{ *Metrics }
+
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(ch chan<- prometheus.Metric) {
+	out := sink(ch)
+	if c.opts.Mapping != nil {
+		c.opts.Mapping.collect(c.dotted(), out)
+	} else {
+		c.collectShared(out)
+	}
+	c.collectOwn(out)
+}
+
+type sink chan<- prometheus.Metric
+
+func desc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+func (s sink) send(d *prometheus.Desc, kind prometheus.ValueType, value float64, labels []string) {
+	metric, err := prometheus.NewConstMetric(d, kind, value, labels...)
+	if err != nil {
+		metric = prometheus.NewInvalidMetric(d, err)
+	}
+	s <- metric
+}
+
+func (s sink) counter(d *prometheus.Desc, value uint64, labels ...string) {
+	s.send(d, prometheus.CounterValue, float64(value), labels)
+}
+
+func (s sink) gauge(d *prometheus.Desc, value float64, labels ...string) {
+	s.send(d, prometheus.GaugeValue, value, labels)
+}
+
+func (s sink) flag(d *prometheus.Desc, set bool) {
+	value := 0.0
+	if set {
+		value = 1
+	}
+	s.gauge(d, value)
+}
+
+// labels are a series' domain, key1 and key2. Deeper levels are summed away, as in envoyproxy/ratelimit.
+func (s *Series) labels() (labels [3]string) {
+	labels[0] = s.domain
+	copy(labels[1:], s.parts)
+	return labels
+}
+
+// collectShared sends the metrics that have the names and labels of envoyproxy/ratelimit.
+func (c collector) collectShared(out sink) {
+	unknownDomains, loads := c.locked()
+	out.counter(desc("ratelimit_service_total_requests", "gRPC calls.", "grpc_method"), c.responseTimes().GetSampleCount(), grpcMethod)
+	out.counter(desc("ratelimit_service_config_load_success", "Loads of the limits that were applied."), loads.good)
+	out.counter(desc("ratelimit_service_config_load_error", "Loads of the limits that failed."), loads.bad)
+	out.counter(desc("ratelimit_service_global_shadow_mode", "Denials that the service's shadow mode admitted."), c.Overturned.Load())
+	errors := desc("ratelimit_service_should_rate_limit_error", "Calls that the store did not decide, or that were malformed.", "err_type")
+	out.counter(errors, c.StoreErrors.Load(), "redis_error")
+	out.counter(errors, c.ServiceErrors.Load(), "service_error")
+	for domain, n := range unknownDomains {
+		out.counter(desc(mapper.EscapeMetricName(ruleStatPrefix+domain+".domain_not_found"), "Descriptors with this unknown domain."), n)
+	}
+
+	sums := map[[3]string][len(ruleStats)]uint64{}
+	for s := range c.rules.Load().active {
+		sum := sums[s.labels()]
+		for i, stat := range ruleStats {
+			sum[i] += stat.read(s)
+		}
+		sums[s.labels()] = sum
+	}
+	const alwaysSent = 4 // so that rate() sees a rule's first denials
+	for i, stat := range ruleStats {
+		name := "ratelimit_service_rate_limit_" + stat.name
+		shallow, deep := desc(name, stat.help, "domain", "key1"), desc(name, stat.help, "domain", "key1", "key2")
+		for labels, sum := range sums {
+			switch {
+			case sum[i] == 0 && i >= alwaysSent:
+			case labels[2] == "":
+				out.counter(shallow, sum[i], labels[:2]...)
+			default:
+				out.counter(deep, sum[i], labels[:]...)
+			}
+		}
+	}
+}
+
+func (c collector) collectOwn(out sink) {
+	unknownDomains, loads := c.locked()
+	out.flag(desc("rls_store_up", "Whether every node of the store is answering."), c.storeUp == nil || c.storeUp())
+	out.flag(desc("rls_config_last_reload_successful", "Whether the last load of the limits was applied."), !loads.failing)
+	if loads.good > 0 {
+		out.gauge(desc("rls_config_last_reload_success_timestamp_seconds", "When the limits in force were loaded."), float64(loads.lastGood.Unix()))
+		out.gauge(desc("rls_config_info", "The version of the limits in force.", "version"), 1, loads.version)
+	}
+	dropped := desc("rls_dropped_calls_total", "Calls dropped uncharged: late, when the caller had gone; overload, when too many waited.", "reason")
+	out.counter(dropped, c.Late.Load(), "late")
+	out.counter(dropped, c.overloaded.Load(), "overload")
+	out.counter(desc("rls_released_total", "Counters that got a slot back through a release token."), c.Released.Load())
+	out.counter(desc("rls_panics_total", "Calls that ended in a panic."), c.Panics.Load())
+	var unknown uint64
+	for _, n := range unknownDomains {
+		unknown += n
+	}
+	out.counter(desc("rls_unknown_domain_descriptors_total", "Descriptors whose domain no file has."), unknown)
+
+	r := c.rules.Load()
+	out.gauge(desc("rls_rules", "Rules in force."), float64(len(r.series)))
+	unmatched := desc("rls_unmatched_descriptors_total", "Descriptors that reached no rule.", "domain")
+	for domain, n := range r.unmatched {
+		out.counter(unmatched, n.Load(), r.overflow[domain].domain)
+	}
+	exempt := desc("rls_exempt_total", "Descriptors that reached an exempt node.", "domain", "rule")
+	limit := desc("rls_rule_limit", "Hits that a rule allows in its window.", "domain", "rule", "window_seconds")
+	for i, s := range r.series {
+		rule, name := r.tree.Rules[i], strings.Join(s.parts, ".")
+		if rule.Exempt {
+			out.counter(exempt, s.Exempt.Load(), s.domain, name)
+		}
+		for j := range rule.Limits {
+			if l := &rule.Limits[j]; !l.Unlimited {
+				out.gauge(limit, float64(l.Count), s.domain, name, strconv.Itoa(int(l.Window().Seconds())))
+			}
+		}
+	}
+}
