@@ -1,0 +1,28 @@
+package server
+
+import (
+	"context"
+	"sync"
+
+	"rls/internal/service"
+	"rls/internal/wire"
+)
+
+// exchange holds a call's request and answer. It is pooled, so that a call allocates little.
+type exchange struct {
+	wire.Decoder
+	answer service.Answer
+	buffer []byte
+}
+
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+
+// decide leaves the answer to x.Request in x.buffer, as protobuf.
+func (s *Server) decide(ctx context.Context, x *exchange) (err error) {
+	defer s.survive(&err)
+	if err := s.opts.Service.Decide(ctx, &x.Request, &x.answer); err != nil {
+		return err
+	}
+	x.buffer, err = wire.AppendAnswer(x.buffer[:0], &x.answer)
+	return err
+}

@@ -1,0 +1,121 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	extproc "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+
+	"rls/internal/bodyreader"
+	"rls/internal/service"
+	"rls/internal/telemetry"
+)
+
+// Transport is the tuning of the gRPC server. The benchmark's ceiling runs on it too.
+func Transport() []grpc.ServerOption {
+	return []grpc.ServerOption{
+		// Handlers wait for their batch, so the workers must match the calls in flight, not the cores.
+		grpc.NumStreamWorkers(512),
+		grpc.StaticStreamWindowSize(2 << 20),
+		grpc.StaticConnWindowSize(4 << 20),
+		grpc.MaxConcurrentStreams(1024),
+		grpc.MaxRecvMsgSize(maxCallSize),
+		grpc.MaxHeaderListSize(64 << 10),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),
+	}
+}
+
+// ServeGRPC serves the rate limit service, the body reader, health and reflection. It returns at once.
+func (s *Server) ServeGRPC(port *Port) {
+	opts := append(Transport(),
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: s.opts.MaxConnectionAge, MaxConnectionAgeGrace: s.opts.ConnectionGrace}),
+		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+			defer s.survive(&err)
+			return handler(srv, stream)
+		}),
+	)
+	if port.TLS != nil {
+		opts = append(opts, grpc.Creds(credentials.NewTLS(port.TLS)))
+	}
+	if s.opts.Tracing != nil {
+		opts = append(opts, grpc.StatsHandler(otelgrpc.NewServerHandler(
+			otelgrpc.WithTracerProvider(s.opts.Tracing), otelgrpc.WithPropagators(telemetry.Propagator()))))
+	}
+	s.grpc = grpc.NewServer(opts...)
+
+	rateLimit := rlsv3.RateLimitService_ServiceDesc
+	rateLimit.Methods = []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: s.shouldRateLimit}}
+	s.grpc.RegisterService(&rateLimit, nil)
+	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{})
+	healthpb.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+	s.run(func() error { return s.grpc.Serve(port.Listener) })
+}
+
+func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // grpc.MethodHandler fixes the order
+	start := time.Now()
+	x := exchanges.Get().(*exchange)
+	defer exchanges.Put(x)
+	if err := receive(x); err != nil {
+		return nil, err
+	}
+	err := s.decide(ctx, x)
+	s.opts.Metrics.ObserveCall(time.Since(start))
+	if err != nil {
+		return nil, status.Error(grpcCode(err), err.Error())
+	}
+	answer := &encoded{data: bytes.Clone(x.buffer)}
+	answer.slice[0] = &answer.data
+	return answer, nil
+}
+
+func grpcCode(err error) codes.Code {
+	switch {
+	case errors.Is(err, service.ErrBadRequest):
+		return codes.InvalidArgument
+	case errors.Is(err, errPanic):
+		return codes.Internal
+	}
+	return codes.Unavailable
+}
+
+// encoded is an answer as gRPC sends it, in one allocation besides its bytes.
+type encoded struct {
+	data  mem.SliceBuffer
+	slice [1]mem.Buffer
+}
+
+// codec leaves every message but the rate limit service's own to protobuf.
+type codec struct{ encoding.CodecV2 }
+
+func (c codec) Marshal(message any) (mem.BufferSlice, error) {
+	if answer, ours := message.(*encoded); ours {
+		return answer.slice[:], nil
+	}
+	return c.CodecV2.Marshal(message)
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, message any) error {
+	x, ours := message.(*exchange)
+	if !ours {
+		return c.CodecV2.Unmarshal(data, message)
+	}
+	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer whole.Free()
+	return x.Decode(whole.ReadOnlyData())
+}

@@ -1,0 +1,149 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"rls/internal/access"
+	"rls/internal/service"
+	"rls/internal/telemetry"
+)
+
+// ServeJSON serves /json and /healthcheck. It returns at once.
+func (s *Server) ServeJSON(port *Port) {
+	policy := access.Policy{Token: s.opts.Token, Loopback: port.Loopback()}
+	mux := http.NewServeMux()
+	mux.Handle("/json", policy.Guard(s.traced(jsonHandler{s, policy.Trusted()})))
+	mux.HandleFunc("/healthcheck", func(w http.ResponseWriter, _ *http.Request) {
+		if !s.healthy() {
+			w.WriteHeader(http.StatusInternalServerError) // as envoyproxy/ratelimit does
+			return
+		}
+		fmt.Fprint(w, "OK")
+	})
+	s.ServeHandler(port, mux)
+}
+
+// traced names no client in its span, as the stock middleware would.
+func (s *Server) traced(next http.Handler) http.Handler {
+	if s.opts.Tracing == nil {
+		return next
+	}
+	tracer, propagator := s.opts.Tracing.Tracer("rls"), telemetry.Propagator()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		ctx, span := tracer.Start(propagator.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), "/json", trace.WithSpanKind(trace.SpanKindServer))
+		defer span.End()
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+// jsonHandler goes through protobuf both ways, so that /json and gRPC cannot come to differ.
+type jsonHandler struct {
+	*Server
+	mayRefund bool
+}
+
+var errRefund = errors.New("a refund over /json needs --token, or a loopback address")
+
+func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := exchanges.Get().(*exchange)
+	defer exchanges.Put(x)
+	body, err := h.answer(w, r, x)
+	if err != nil {
+		http.Error(w, err.Error(), httpStatus(err))
+		return
+	}
+	for _, header := range x.answer.Headers {
+		w.Header()[header.Name] = append(w.Header()[header.Name], header.Value)
+	}
+	delete(w.Header(), "content-type") // that of a deny_response is for its body, which is in rawBody here
+	w.Header().Set("Content-Type", "application/json")
+	if x.answer.OverLimit {
+		w.WriteHeader(http.StatusTooManyRequests)
+	}
+	_, _ = w.Write(body) // fails only if the caller has gone
+}
+
+func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange) ([]byte, error) {
+	if err := readJSON(http.MaxBytesReader(w, r.Body, maxCallSize), x); err != nil {
+		return nil, fmt.Errorf("%w: %w", service.ErrBadRequest, err)
+	}
+	if !h.mayRefund && slices.ContainsFunc(x.Request.Descriptors, func(d service.Descriptor) bool { return d.Refund }) {
+		return nil, errRefund
+	}
+	if err := h.decide(r.Context(), x); err != nil {
+		return nil, err
+	}
+	var response rlsv3.RateLimitResponse
+	if err := proto.Unmarshal(x.buffer, &response); err != nil {
+		return nil, err
+	}
+	text, err := protojson.Marshal(&response)
+	if err != nil {
+		return nil, err
+	}
+	compact := bytes.NewBuffer(x.buffer[:0]) // protojson scatters spaces on purpose
+	err = json.Compact(compact, text)
+	compact.WriteByte('\n')
+	x.buffer = compact.Bytes()
+	return x.buffer, err
+}
+
+func readJSON(body io.Reader, x *exchange) error {
+	text, err := io.ReadAll(body)
+	if err != nil {
+		return err
+	}
+	// protojson builds every message before they can be counted.
+	if bytes.Count(text, []byte("{")) > 40*service.MaxDescriptors && tooManyObjects(text) {
+		return fmt.Errorf("there are more than %d descriptors, or they are too deep", service.MaxDescriptors)
+	}
+	var request rlsv3.RateLimitRequest
+	if err := protojson.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &request); err != nil {
+		return err
+	}
+	if x.buffer, err = (proto.MarshalOptions{}).MarshalAppend(x.buffer[:0], &request); err != nil {
+		return err
+	}
+	return x.Decode(x.buffer)
+}
+
+// tooManyObjects tells the braces of objects from those in a client's values.
+func tooManyObjects(text []byte) bool {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for objects := 0; objects <= 40*service.MaxDescriptors; {
+		token, err := decoder.Token()
+		if err != nil {
+			return false
+		} else if token == json.Delim('{') {
+			objects++
+		}
+	}
+	return true
+}
+
+func httpStatus(err error) int {
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return http.StatusRequestEntityTooLarge
+	}
+	switch {
+	case errors.Is(err, service.ErrBadRequest):
+		return http.StatusBadRequest
+	case errors.Is(err, errRefund):
+		return http.StatusForbidden
+	case errors.Is(err, errPanic):
+		return http.StatusInternalServerError
+	}
+	return http.StatusServiceUnavailable
+}
