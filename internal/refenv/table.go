@@ -1,0 +1,90 @@
+package refenv
+
+// row gives one flag its value. A row with no read names variables that are accepted and ignored.
+type row struct {
+	names []string
+	flag  string
+	// read returns "" to leave the flag alone.
+	read func(r *reading, names []string) string
+	note string
+}
+
+func vars(names ...string) []string { return names }
+
+// "Default" in a note is the default when rls is started as envoyproxy/ratelimit.
+var table = []row{
+	{vars("HOST", "PORT"), "http", address("8080"), "Default `0.0.0.0:8080`."},
+	{vars("GRPC_HOST", "GRPC_PORT", "GRPC_UDS"), "grpc", grpcAddress, "Default `0.0.0.0:8081`."},
+	{vars("DEBUG_HOST", "DEBUG_PORT"), "admin", address("6070"), "Default `0.0.0.0:6070`. The status page and pprof then need `RLS_TOKEN`."},
+	{vars("GRPC_MAX_CONNECTION_AGE"), "max-connection-age", orElse("24h"), "Default 24h."},
+	{vars("GRPC_MAX_CONNECTION_AGE_GRACE"), "max-connection-grace", orElse("1h"), "Default 1h."},
+	{vars("GRPC_SERVER_USE_TLS"), "tls-ports", ifOn(constant("grpc")), ""},
+	{vars("GRPC_SERVER_USE_TLS", "GRPC_SERVER_TLS_CERT"), "tls-cert", ifOn(required), ""},
+	{vars("GRPC_SERVER_USE_TLS", "GRPC_SERVER_TLS_KEY"), "tls-key", ifOn(required), ""},
+	{vars("GRPC_SERVER_USE_TLS", "GRPC_CLIENT_TLS_CACERT"), "tls-client-ca", ifOn(asIs), "The system's roots are not added to it."},
+	{vars("GRPC_SERVER_USE_TLS", "GRPC_CLIENT_TLS_CACERT", "GRPC_CLIENT_TLS_SAN"), "tls-client-name", ifOn(clientName), ""},
+	{vars("LOG_LEVEL"), "log-level", logLevel, "Default warn. No level logs each call."},
+	{vars("LOG_FORMAT"), "log-format", logFormat, "`json` keeps the keys `@timestamp` and `@message`."},
+
+	{vars("RUNTIME_ROOT", "RUNTIME_SUBDIRECTORY", "RUNTIME_APPDIRECTORY", "RUNTIME_WATCH_ROOT"), "config", configPath, "Default root `/srv/runtime_data/current`. Changes are seen in either watch mode."},
+	{vars("RUNTIME_ROOT", "RUNTIME_SUBDIRECTORY", "RUNTIME_APPDIRECTORY", "RUNTIME_WATCH_ROOT"), "config-stem", configStem, "Unless `RUNTIME_WATCH_ROOT=false`, `config.yaml` is read as well as `config/`."},
+	{vars("RUNTIME_ROOT"), "allow-no-files", noFilesAllowed, "Default true: it starts with a warning, and admits everything."},
+	{vars("CONFIG_TYPE", "CONFIG_GRPC_XDS_SERVER_URL"), "xds", xdsTarget, "With `CONFIG_TYPE=GRPC_XDS_SOTW`."},
+	{vars("CONFIG_GRPC_XDS_NODE_ID"), "xds-node", asIs, ""},
+	{vars("CONFIG_GRPC_XDS_NODE_METADATA"), "xds-node-metadata", pairs("="), ""},
+	{vars("CONFIG_GRPC_XDS_CLIENT_ADDITIONAL_HEADERS"), "xds-headers", pairs(":"), ""},
+	{vars("CONFIG_GRPC_XDS_SERVER_USE_TLS"), "xds-tls", boolean, ""},
+	{vars("CONFIG_GRPC_XDS_SERVER_USE_TLS", "CONFIG_GRPC_XDS_SERVER_TLS_CACERT"), "xds-tls-ca", ifOn(asIs), "The system's roots are not added to it."},
+	{vars("CONFIG_GRPC_XDS_SERVER_USE_TLS", "CONFIG_GRPC_XDS_CLIENT_TLS_CERT"), "xds-tls-cert", ifOn(asIs), ""},
+	{vars("CONFIG_GRPC_XDS_SERVER_USE_TLS", "CONFIG_GRPC_XDS_CLIENT_TLS_KEY"), "xds-tls-key", ifOn(asIs), ""},
+	{vars("CONFIG_GRPC_XDS_SERVER_USE_TLS", "CONFIG_GRPC_XDS_SERVER_TLS_SAN"), "xds-tls-server-name", ifOn(asIs), ""},
+	{vars("XDS_CLIENT_BACKOFF_INITIAL_INTERVAL"), "xds-min-backoff", asIs, ""},
+	{vars("XDS_CLIENT_BACKOFF_MAX_INTERVAL"), "xds-max-backoff", asIs, ""},
+	{vars("FORCE_START_WITHOUT_INITIAL_CONFIG"), "healthy-before-limits", boolean, "The ports open at once either way."},
+	{vars("HEALTHY_WITH_AT_LEAST_ONE_CONFIG_LOADED"), "healthy-needs-domain", boolean, ""},
+	{vars("REDIS_HEALTH_CHECK_ACTIVE_CONNECTION"), "healthy-needs-store", boolean, ""},
+
+	{vars("SHADOW_MODE"), "shadow-mode", boolean, ""},
+	{vars("QUOTA_MODE"), "quota-mode", boolean, ""},
+	{vars("RESPONSE_DYNAMIC_METADATA"), "dynamic-metadata", boolean, ""},
+	{vars("LIMIT_RESPONSE_HEADERS_ENABLED"), "response-headers", boolean, ""},
+	{vars("LIMIT_LIMIT_HEADER"), "limit-header", asIs, ""},
+	{vars("LIMIT_REMAINING_HEADER"), "remaining-header", asIs, ""},
+	{vars("LIMIT_RESET_HEADER"), "reset-header", asIs, ""},
+	{vars("CACHE_KEY_PREFIX"), "key-prefix", asIs, ""},
+	{vars("NEAR_LIMIT_RATIO"), "near-limit-ratio", asIs, ""},
+
+	{vars("BACKEND_TYPE"), "", backend, "`memcache` stops start-up: rls counts in Redis only."},
+	{redisVars("REDIS_"), "redis", redisURL("/var/run/nutcracker/ratelimit.sock"), "Default socket `/var/run/nutcracker/ratelimit.sock`. The URL may also be any that `--redis` takes."},
+	{append(vars("REDIS_PERSECOND"), redisVars("REDIS_PERSECOND_")...), "redis-per-second", ifOn(redisURL("/var/run/nutcracker/ratelimitpersecond.sock")), ""},
+	{vars("REDIS_TLS_CACERT"), "redis-tls-ca", asIs, "The system's roots are not added to it."},
+	{vars("REDIS_TLS_CLIENT_CERT"), "redis-tls-cert", asIs, ""},
+	{vars("REDIS_TLS_CLIENT_KEY"), "redis-tls-key", asIs, ""},
+	{vars("REDIS_TLS_SKIP_HOSTNAME_VERIFICATION"), "redis-tls-any-name", boolean, ""},
+
+	{vars("USE_STATSD", "USE_DOG_STATSD", "STATSD_HOST", "STATSD_PORT", "STATSD_PROTOCOL", "DISABLE_STATS"), "statsd", statsd, "Default `tcp://localhost:8125`. `/metrics` on the admin port works beside it."},
+	{vars("STATS_FLUSH_INTERVAL"), "statsd-interval", asIs, ""},
+	{vars("EXTRA_TAGS"), "statsd-tags", pairs(":"), "For statsd and DogStatsD only."},
+	{vars("USE_DOG_STATSD_MOGRIFIERS"), "statsd-mogrifiers", mogrifiers, "With each `DOG_STATSD_MOGRIFIER_<NAME>_PATTERN`, `_NAME` and `_TAGS`."},
+	{vars("USE_PROMETHEUS", "PROMETHEUS_ADDR"), "metrics", ifOn(orElse(":9090")), "Default `:9090`."},
+	{vars("PROMETHEUS_PATH"), "metrics-path", asIs, ""},
+	{vars("PROMETHEUS_MAPPER_YAML"), "metrics-mapping", existingFile, "If the file is missing, the built-in names are used."},
+	{vars("PROMETHEUS_RESPONSE_TIME_AS_MILLISECONDS"), "metrics-milliseconds", boolean, ""},
+	{vars("TRACING_ENABLED", "TRACING_EXPORTER_PROTOCOL"), "tracing", ifOn(orElse("http")), ""},
+	{vars("TRACING_SAMPLING_RATE"), "tracing-ratio", asIs, ""},
+	{vars("TRACING_SERVICE_NAME", "TRACING_SERVICE_NAMESPACE", "TRACING_SERVICE_INSTANCE_ID"), "tracing-attributes", traceAttributes, "Default name `RateLimit`."},
+
+	{vars("RUNTIME_IGNOREDOTFILES", "MERGE_DOMAIN_CONFIG"), "", nil, "Ignored: dot-files are always skipped, and files always merge."},
+	{vars("STOP_CACHE_KEY_INCREMENT_WHEN_OVERLIMIT", "LOCAL_CACHE_SIZE_IN_BYTES", "EXPIRATION_JITTER_MAX_SECONDS"), "", nil, "Ignored: a denial is always free, and a flood is always answered from memory."},
+	{vars(
+		"REDIS_POOL_SIZE", "REDIS_TIMEOUT", "REDIS_POOL_ON_EMPTY_BEHAVIOR", "REDIS_PIPELINE_WINDOW", "REDIS_PIPELINE_LIMIT", "REDIS_CLUSTER_PIPELINE_PARALLELISM",
+		"REDIS_PERSECOND_POOL_SIZE", "REDIS_PERSECOND_TIMEOUT", "REDIS_PERSECOND_POOL_ON_EMPTY_BEHAVIOR", "REDIS_PERSECOND_PIPELINE_WINDOW",
+		"REDIS_PERSECOND_PIPELINE_LIMIT", "REDIS_PERSECOND_CLUSTER_PIPELINE_PARALLELISM",
+	), "", nil, "Ignored: calls are batched with no tuning."},
+	{vars("REDIS_STARTUP_INITIAL_INTERVAL", "REDIS_STARTUP_MAX_INTERVAL", "REDIS_STARTUP_MAX_ELAPSED_TIME"), "", nil, "Ignored: rls starts without Redis."},
+	{vars("CONFIG_GRPC_XDS_SERVER_CONNECT_RETRY_INTERVAL", "XDS_CLIENT_BACKOFF_RANDOM_FACTOR", "XDS_CLIENT_BACKOFF_JITTER", "XDS_CLIENT_MAX_MSG_SIZE_IN_BYTES"), "", nil, "Ignored: the back-off doubles, with jitter, and a snapshot may be 32 MiB."},
+	{vars(
+		"MEMCACHE_HOST_PORT", "MEMCACHE_SRV", "MEMCACHE_SRV_REFRESH", "MEMCACHE_MAX_IDLE_CONNS", "MEMCACHE_TLS",
+		"MEMCACHE_TLS_SKIP_HOSTNAME_VERIFICATION", "MEMCACHE_TLS_CLIENT_CERT", "MEMCACHE_TLS_CLIENT_KEY", "MEMCACHE_TLS_CACERT",
+	), "", nil, "Ignored, as they are with the Redis back end."},
+}
