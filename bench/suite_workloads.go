@@ -1,0 +1,51 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"rls/internal/stack"
+)
+
+func (b *bench) workloads(s *stack.Session) {
+	heading("The four workloads", "Workload", "Service", "Decisions/s", "p50 ms", "p99 ms", "CPU µs", "Redis CPU µs", "Keys read in Redis", "Denied", "Peak MiB")
+	four, contenders := []workload{spread, edge, hot, flood}, append(slices.Clip(b.contenders), ceiling(s))
+	results := make([][]figures, len(four))
+	for i, w := range four {
+		results[i] = b.compareOn(s, contenders, w.overGRPC(), b.redis)
+		for j, f := range results[i] {
+			if f.failed > 0 {
+				s.Fatalf("%s failed %s of its calls on %s", contenders[j].name, percent(f.failed), w.name)
+			}
+			row(w.name, contenders[j].name, thousands(f.rate), milliseconds(f.p50), milliseconds(f.p99),
+				tenths(f.cpu), tenths(f.redisCPU), fmt.Sprintf("%.3f", f.redisReads), percent(f.denied), thousands(f.residentMiB))
+		}
+	}
+
+	heading("Decisions a second of rls, against", "Service", "spread", "edge", "hot", "flood", "Geometric mean")
+	for j := 1; j < len(contenders); j++ {
+		cells, product := []string{contenders[j].name}, 1.0
+		for _, result := range results {
+			product *= result[0].rate / result[j].rate
+			cells = append(cells, fmt.Sprintf("%.2fx", result[0].rate/result[j].rate))
+		}
+		row(append(cells, fmt.Sprintf("%.2fx", math.Pow(product, 1/float64(len(four)))))...)
+	}
+	if b.Chart != "" {
+		stack.WriteFile(s, b.Chart, chart(four, contenders, results))
+	}
+}
+
+func (b *bench) latency(s *stack.Session) {
+	heading("Latency on edge", "Load", "Service", "p50 ms", "p99 ms", "CPU µs", "Redis CPU µs")
+	calls := edge.overGRPC()
+	for _, way := range []struct {
+		name string
+		load load
+	}{{"10,000 calls a second", calls.at(10_000)}, {"one call at a time", calls.oneAtATime()}} {
+		for i, f := range b.compareOn(s, b.contenders, way.load, b.redis) {
+			row(way.name, b.contenders[i].name, milliseconds(f.p50), milliseconds(f.p99), tenths(f.cpu), tenths(f.redisCPU))
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package stack
+
+import (
+	"context"
+	"slices"
+	"strings"
+)
+
+const slots = 16384
+
+// Cluster is a Redis Cluster of three masters.
+type Cluster struct {
+	Masters []*Redis
+	// Replica, if there is one, follows Masters[0].
+	Replica *Redis
+	owner   Owner
+}
+
+// StartCluster returns once every node knows every slot's master.
+func StartCluster(o Owner, opts RedisOptions, withReplica bool) *Cluster {
+	o.Helper()
+	var nodes []*Redis
+	var buses []string
+	for len(nodes) < 3 || withReplica && len(nodes) < 4 {
+		own, bus := opts, Port(FreeAddr(o))
+		own.Config = append(slices.Clip(opts.Config), "cluster-enabled yes", "cluster-port "+bus,
+			"cluster-node-timeout 1500", "cluster-require-full-coverage no", "cluster-replica-validity-factor 0", "repl-ping-replica-period 1")
+		node := StartRedis(o, own)
+		node.Do("cluster", "set-config-epoch", len(nodes)+1)
+		if i := len(nodes); i < 3 {
+			node.Do("cluster", "addslotsrange", i*slots/3, (i+1)*slots/3-1)
+		}
+		for i, other := range nodes {
+			node.Do("cluster", "meet", "127.0.0.1", Port(other.Addr), buses[i])
+		}
+		nodes, buses = append(nodes, node), append(buses, bus)
+	}
+	for _, node := range nodes {
+		Await(o, "the cluster to form", func() bool {
+			info, known := node.Do("cluster", "info"), node.Do("cluster", "nodes")
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_ok:16384") &&
+				strings.Count(known, " connected") == len(nodes) && !strings.Contains(known, "handshake")
+		})
+	}
+
+	c := &Cluster{Masters: nodes[:3], owner: o}
+	if withReplica {
+		c.Replica = nodes[3]
+		c.Replica.Do("cluster", "replicate", nodes[0].Do("cluster", "myid"))
+		Await(o, "the replica", func() bool {
+			unaware := func(node *Redis) bool { return !strings.Contains(node.Do("cluster", "nodes"), "slave") }
+			return c.Replica.Info("master_link_status") == "up" && !slices.ContainsFunc(nodes, unaware)
+		})
+	}
+	return c
+}
+
+// URL is what --redis takes.
+func (c *Cluster) URL() string { return "redis+cluster://" + addrs(c.Masters) }
+
+// MoveKey moves the slot of a key that from has to the master to, as a resharding does.
+func (c *Cluster) MoveKey(key string, from, to *Redis) {
+	c.owner.Helper()
+	slot, err := from.Client.ClusterKeySlot(context.Background(), key).Result()
+	Must(c.owner, err)
+	fromID, toID := from.Do("cluster", "myid"), to.Do("cluster", "myid")
+	if to.Client.Do(context.Background(), "cluster", "setslot", slot, "importing", fromID).Err() != nil {
+		return // it has the slot already
+	}
+	from.Do("cluster", "setslot", slot, "migrating", toID)
+	for {
+		keys, err := from.Client.ClusterGetKeysInSlot(context.Background(), int(slot), 1).Result()
+		Must(c.owner, err)
+		if len(keys) == 0 {
+			break
+		}
+		from.Do("migrate", "127.0.0.1", Port(to.Addr), keys[0], 0, 5000)
+	}
+	for _, node := range append([]*Redis{to, from}, c.Masters...) {
+		node.Do("cluster", "setslot", slot, "node", toID)
+	}
+}
