@@ -26,7 +26,7 @@ import (
 
 // ballastSize calms the garbage collector, which would otherwise run a hundred times a second on a
 // heap this small. The ballast is never touched, so it takes no memory itself.
-const ballastSize = 16 << 20
+const ballastSize = 14 << 20
 
 // app is a running service.
 type app struct {

@@ -26,7 +26,7 @@ const (
 
 // floodMemory answers calls that keep being denied. It holds at most floodShards*floodShardSize of them.
 type floodMemory struct {
-	now    func() time.Time
+	now    func() time.Duration
 	seed   maphash.Seed
 	shards [floodShards]floodShard
 }
@@ -44,15 +44,16 @@ type denial struct {
 	strikes    int
 	// The store decided at some instant between asked and answered. Measuring until from the first
 	// and the waits from the second errs on the safe side of both.
-	asked, answered, until time.Time
+	asked, answered, until time.Duration
 	refreshing             bool
 }
 
 func newFloodMemory(clock func() time.Time) *floodMemory {
-	if clock == nil {
-		clock = time.Now
+	m := &floodMemory{now: uptime, seed: maphash.MakeSeed()}
+	if clock != nil {
+		m.now = func() time.Duration { return time.Duration(clock().UnixNano()) }
 	}
-	return &floodMemory{now: clock, seed: maphash.MakeSeed()}
+	return m
 }
 
 // locate returns nil for a call that may not be remembered.
@@ -72,7 +73,7 @@ func (m *floodMemory) locate(checks []Check) (*floodShard, uint64) {
 }
 
 // recall answers the call, if it can.
-func (m *floodMemory) recall(call *Call, now time.Time) bool {
+func (m *floodMemory) recall(call *Call, now time.Duration) bool {
 	shard, id := m.locate(call.Checks)
 	if shard == nil || shard.size.Load() == 0 {
 		return false
@@ -80,15 +81,15 @@ func (m *floodMemory) recall(call *Call, now time.Time) bool {
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
 	d := shard.denials[id]
-	if d == nil || d.strikes < floodStrikes || now.Before(d.asked) || !now.Before(d.until) || !slices.Equal(d.checks, call.Checks) {
+	if d == nil || d.strikes < floodStrikes || now < d.asked || now >= d.until || !slices.Equal(d.checks, call.Checks) {
 		return false
 	}
-	if !d.refreshing && now.Sub(d.asked) >= floodRefresh {
+	if !d.refreshing && now-d.asked >= floodRefresh {
 		d.refreshing = true
 		return false
 	}
 
-	passed := max(now.Sub(d.answered), 0)
+	passed := max(now-d.answered, 0)
 	for _, r := range d.results {
 		r.Reset, r.Retry = shorten(r.Reset, passed), shorten(r.Retry, passed)
 		call.Results = append(call.Results, r)
@@ -105,7 +106,7 @@ func shorten(wait, by time.Duration) time.Duration {
 }
 
 // remember notes a denial that the store gave to a call made at asked.
-func (m *floodMemory) remember(call *Call, asked time.Time) {
+func (m *floodMemory) remember(call *Call, asked time.Duration) {
 	shard, id := m.locate(call.Checks)
 	if shard == nil {
 		return
@@ -124,11 +125,11 @@ func (m *floodMemory) remember(call *Call, asked time.Time) {
 	if d == nil {
 		d = shard.add(id)
 	}
-	if answered.Sub(d.answered) > floodLife || !slices.Equal(d.checks, call.Checks) {
+	if answered-d.answered > floodLife || !slices.Equal(d.checks, call.Checks) {
 		d.checks, d.strikes = append(d.checks[:0], call.Checks...), 0
 	}
 	d.results, d.retryAfter = append(d.results[:0], call.Results...), call.RetryAfter
-	d.asked, d.answered, d.until, d.refreshing = asked, answered, asked.Add(life), false
+	d.asked, d.answered, d.until, d.refreshing = asked, answered, asked+life, false
 	d.strikes++
 }
 
@@ -144,7 +145,7 @@ func (s *floodShard) add(id uint64) *denial {
 		var victim uint64
 		picks := 4
 		for otherID, other := range s.denials {
-			if d == nil || other.answered.Before(d.answered) {
+			if d == nil || other.answered < d.answered {
 				victim, d = otherID, other
 			}
 			if picks--; picks == 0 {

@@ -2,8 +2,10 @@ package limiter
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,12 +20,17 @@ const (
 	maxQueuedSteps = 2 * MaxChecks
 )
 
+var started = time.Now()
+
+// uptime reads one clock where time.Now reads two, which shows on the hot path.
+func uptime() time.Duration { return time.Since(started) }
+
 // job is the steps of one call that go to one place, where they are decided together.
 type job struct {
 	steps []step
 
 	ctx    context.Context
-	queued time.Time
+	queued time.Duration // by uptime
 	err    error
 	done   chan struct{}
 }
@@ -48,6 +55,7 @@ func (j *job) wait() error {
 type lane struct {
 	backend *backend
 	node    string
+	busy    atomic.Bool // the last batch had company
 
 	mu      sync.Mutex
 	queue   []*job
@@ -80,7 +88,7 @@ func (l *lane) enqueue(ctx context.Context, j *job) bool {
 	if j.done == nil {
 		j.done = make(chan struct{}, 1)
 	}
-	j.ctx, j.queued, j.err = ctx, time.Now(), nil
+	j.ctx, j.queued, j.err = ctx, uptime(), nil
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -127,9 +135,13 @@ func (l *lane) drain() {
 
 // sendBatch makes one round trip with the oldest jobs.
 func (l *lane) sendBatch() {
+	if l.busy.Load() {
+		runtime.Gosched() // calls that have arrived, and not yet had a turn to run, can still join
+	}
 	b := batches.Get().(*batch)
 	defer b.recycle()
 	l.take(b)
+	l.busy.Store(len(b.jobs) > 2)
 	if len(b.jobs) == 0 {
 		return
 	}
@@ -173,7 +185,7 @@ func (l *lane) tooLate(j *job, now time.Time) error {
 	if err := j.ctx.Err(); err != nil {
 		return err
 	}
-	waited := now.Sub(j.queued)
+	waited := now.Sub(started) - j.queued
 	deadline, set := j.ctx.Deadline()
 	switch left := deadline.Sub(now); {
 	case set && left <= 0:

@@ -42,10 +42,14 @@ func (t *terms) appendTo(b []byte) []byte {
 		stamped = 1
 	}
 	b = append(b, byte(t.action), byte(t.limit.Algorithm), byte(t.role), stamped, t.limit.Months)
-	for _, n := range [...]uint64{
-		t.limit.Count, t.limit.Capacity(), uint64(t.limit.Window.Milliseconds()),
-		t.spend, t.refund, t.need, t.take, t.again, t.stamp,
-	} {
+	numbers := []uint64{
+		t.limit.Count, t.limit.Capacity(), uint64(t.limit.Window.Milliseconds()), t.need, t.take,
+		t.again, t.spend, t.refund, t.stamp,
+	}
+	if plain := t.again == t.need && t.spend|t.refund|t.stamp == 0 && t.action == count; plain {
+		numbers = numbers[:5]
+	}
+	for _, n := range numbers {
 		b = binary.AppendUvarint(b, n)
 	}
 	return append(b, t.receipt...)

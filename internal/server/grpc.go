@@ -29,7 +29,7 @@ import (
 func Transport() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		// Handlers wait for their batch, so the workers must match the calls in flight, not the cores.
-		grpc.NumStreamWorkers(512),
+		grpc.NumStreamWorkers(256),
 		grpc.StaticStreamWindowSize(2 << 20),
 		grpc.StaticConnWindowSize(4 << 20),
 		grpc.MaxConcurrentStreams(1024),

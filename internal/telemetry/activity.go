@@ -49,7 +49,10 @@ func (a *Activity) Denied(counter [16]byte, domain *descriptors.Domain, entries 
 	}
 }
 
-var seed = maphash.MakeSeed()
+var (
+	seed    = maphash.MakeSeed()
+	started = time.Now()
+)
 
 // unmatched takes descriptors that differ only past the entry where they fell off as one mistake.
 func (a *Activity) unmatched(name string, domain *descriptors.Domain, entries []descriptors.Entry) {
@@ -91,7 +94,7 @@ type tally struct {
 
 // sample returns how many sightings this one stands for: 0 if it is passed over.
 func (t *tally) sample() uint64 {
-	if now := time.Now().Unix(); t.second.Load() != now {
+	if now := int64(time.Since(started) / time.Second); t.second.Load() != now {
 		t.second.Store(now)
 		t.recent.Store(0)
 	}
