@@ -8,6 +8,7 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -160,6 +161,9 @@ func searchForm(data []byte, fs findings) bool {
 	return bytes.IndexByte(data, 0) < 0 // UTF-16, or a key that C would cut short
 }
 
+// Some parsers take name*=, and others the plain name beside it.
+var encodedName = regexp.MustCompile(`(?i);\s*name\*`)
+
 func searchMultipart(data []byte, boundary string, fs findings) bool {
 	for parts := multipart.NewReader(bytes.NewReader(data), boundary); ; {
 		part, err := parts.NextRawPart()
@@ -167,7 +171,7 @@ func searchMultipart(data []byte, boundary string, fs findings) bool {
 			return err == io.EOF //nolint:errorlint // a wrapped EOF is a body that was cut short
 		}
 		dispositions := part.Header.Values("Content-Disposition")
-		if len(dispositions) != 1 || part.FormName() == "" || strings.Contains(strings.ToLower(dispositions[0]), " name*") {
+		if len(dispositions) != 1 || part.FormName() == "" || encodedName.MatchString(dispositions[0]) {
 			return false
 		}
 		if f := fs.formField(part.FormName()); f != nil {

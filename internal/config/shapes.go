@@ -60,6 +60,8 @@ func (r *reader) strayField(f field, s *shape) {
 		hint := spelling.Hint(f.name, s.fields)
 		if strings.Contains(f.name, ":") {
 			hint = "; put a space after the colon"
+		} else if strings.ContainsAny(f.name, oddSpaces) {
+			hint = "; " + oddSpaceMend
 		}
 		r.errorf(f.key, "unknown field %s%s", spelling.Quote(f.name), hint)
 	case slices.Contains(toleratedFields, f.name) && slices.Contains(toleratingShapes, s):

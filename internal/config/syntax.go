@@ -39,7 +39,7 @@ func (s *Source) position(line, column int) descriptors.Position {
 // documents parses a source, and leaves out documents that are empty.
 func (s *Source) documents(r *report) (docs []*yaml.Node, ok bool) {
 	separators := 0
-	for _, separator := range []string{"\n", "\r ", ",", "[", "{"} {
+	for _, separator := range []string{"\n", "\r ", ",", "[", "{", "- - ", "? "} {
 		separators += bytes.Count(s.Data, []byte(separator))
 	}
 	if len(s.Data) > maxFileSize || separators > maxSeparators {
@@ -61,11 +61,16 @@ func (s *Source) documents(r *report) (docs []*yaml.Node, ok bool) {
 	}
 }
 
+const (
+	oddSpaces    = "\u00a0\u200b\u2007\u202f\u3000"
+	oddSpaceMend = "there is a no-break or other special space here, as pasted from a web page; use plain spaces"
+)
+
 var (
 	syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 	bareStar    = regexp.MustCompile(`(?m)^[^#\n]*?: +(\*(?:[^\w]|\w*[./*]|$))`)
 	leadingTab  = regexp.MustCompile(`(?m)^ *(\t)`)
-	oddSpace    = regexp.MustCompile(`(?m)^[^#\n"']*?([\x{a0}\x{200b}\x{2007}\x{202f}\x{3000}])`)
+	oddSpace    = regexp.MustCompile(`(?m)^[^#\n"']*?([` + oddSpaces + `])`)
 )
 
 // syntaxProblem adds what the parser's message lacks: often the line, and always the mend.
@@ -95,7 +100,7 @@ func (s *Source) syntaxProblem(err error) Problem {
 			return p
 		}
 	}
-	if p, ok := found(oddSpace, "this is a no-break or other special space, as pasted from a web page; use plain spaces"); ok {
+	if p, ok := found(oddSpace, oddSpaceMend); ok {
 		return p
 	}
 	return Problem{Position: s.position(line, 1), Message: "not valid YAML: " + message + "; check the indents, colons and quotes from this line on"}

@@ -169,6 +169,15 @@ var contract = map[string]func(*rig){
 		r.used(1, short)
 		r.used(1, long)
 	},
+	"a token whose hit is gone takes no other call's": func(r *rig) {
+		c := r.charge("a", per(5, minute)).releasedOn("x")
+		token := r.admit(1, c).Token
+		r.admit(1, c.as(Refund, 1))
+		r.pass(ms)
+		r.admit(1, c)
+		r.release(token, "x", 1)
+		r.used(1, c)
+	},
 	"a token finds its hit in a merged cell": func(r *rig) {
 		c := r.charge("a", per(1000, 50*second)).releasedOn("x")
 		token := r.admit(1, c.as(Charge, 7)).Token

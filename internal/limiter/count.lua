@@ -153,7 +153,8 @@ local function give_back_to_log(c, t)
   local refund, stamp, older = t.refund, t.stamp, c.older
   c.first = false
   if stamp > 0 then
-    local at, cell_end = 1, stamp - stamp % t.cell + t.cell -- later hits may have moved the entry within its cell
+    -- Later hits move a merged entry within its cell. In an exact log, a later entry is another call's.
+    local at, cell_end = 1, t.count > EXACT_LIMIT and stamp - stamp % t.cell + t.cell or stamp + 1
     while at <= #older do
       local expiry, hits, after = read_entry(older, at, c.time)
       if expiry >= cell_end then return end

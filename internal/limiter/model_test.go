@@ -24,9 +24,10 @@ func TestMain(m *testing.M) {
 }
 
 type hit struct {
-	expiry int64
-	n      uint64
-	token  string
+	expiry  int64
+	n       uint64
+	token   string
+	merging bool
 }
 
 type hits []hit
@@ -93,14 +94,14 @@ func (c *naive) add(now int64, n uint64, token string, steppedBack bool) {
 	if c.limit.Algorithm == Fixed {
 		expiry = time.UnixMilli(now).Truncate(c.limit.Window).Add(c.limit.Window).UnixMilli()
 	}
-	c.must = append(c.must, hit{expiry, n, token})
+	c.must = append(c.must, hit{expiry: expiry, n: n, token: token})
 	latest := expiry
 	for _, h := range c.may {
 		if steppedBack {
 			latest = max(latest, h.expiry+c.slack)
 		}
 	}
-	c.may = append(c.may, hit{latest, n, token})
+	c.may = append(c.may, hit{latest, n, token, c.limit.Count > 128})
 }
 
 func (c *naive) refund(now int64, n uint64) {
@@ -175,7 +176,7 @@ func (m *model) releaseOne(t *rapid.T) {
 	if len(m.tokens) == 0 {
 		t.Skip()
 	}
-	token := rapid.SampledFrom(m.tokens).Draw(t, "token")
+	token := m.tokens[len(m.tokens)-1-rapid.IntRange(0, len(m.tokens)-1).Draw(t, "tokens ago")]
 	if _, err := m.Release(context.Background(), token, func(string) bool { return true }); err != nil {
 		t.Fatal(err)
 	}
@@ -183,7 +184,8 @@ func (m *model) releaseOne(t *rapid.T) {
 	its := func(h hit) bool { return h.token == token }
 	for _, c := range m.counters {
 		if c.bounds(m.now.Load()); c.releases && slices.ContainsFunc(c.must, its) {
-			c.must, c.may = slices.DeleteFunc(c.must, its), slices.DeleteFunc(c.may, its)
+			// A hit that was made under a small limit, and merged under a large one, may keep its slot.
+			c.must, c.may = slices.DeleteFunc(c.must, its), slices.DeleteFunc(c.may, func(h hit) bool { return its(h) && (h.merging || c.slack == 0) })
 		}
 	}
 }
@@ -198,7 +200,7 @@ func (m *model) call(t *rapid.T) {
 		}
 		check := m.charge(c.name, c.limit).in(rapid.SampledFrom([]Role{Enforced, Enforced, Enforced, Quota, Shadow}).Draw(t, "role"))
 		cost := rapid.Uint64Range(1, c.limit.Capacity()/2+2).Draw(t, "cost")
-		check = rapid.SampledFrom([]Check{check, check.as(Charge, cost), check.as(Spent, cost), check.as(Look, 0)}).Draw(t, "kind")
+		check = []Check{check, check.as(Charge, cost), check.as(Spent, cost), check.as(Look, 0)}[rapid.IntRange(0, 3).Draw(t, "kind")]
 		if c.releases {
 			check.ReleaseOn = "x"
 		}

@@ -42,8 +42,12 @@ func (t *terms) appendTo(b []byte) []byte {
 		stamped = 1
 	}
 	b = append(b, byte(t.action), byte(t.limit.Algorithm), byte(t.role), stamped, t.limit.Months)
+	capacity := t.limit.Capacity()
+	if t.need == 0 && t.spend == 0 { // what only gives back is never over
+		capacity = MaxCount
+	}
 	numbers := []uint64{
-		t.limit.Count, t.limit.Capacity(), uint64(t.limit.Window.Milliseconds()), t.need, t.take,
+		t.limit.Count, capacity, uint64(t.limit.Window.Milliseconds()), t.need, t.take,
 		t.again, t.spend, t.refund, t.stamp,
 	}
 	if plain := t.again == t.need && t.spend|t.refund|t.stamp == 0 && t.action == count; plain {

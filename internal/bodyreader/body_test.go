@@ -1,0 +1,87 @@
+package bodyreader
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/url"
+	"strings"
+	"testing"
+
+	"rls/internal/descriptors"
+)
+
+const (
+	jsonType  = "application/json"
+	formType  = "application/x-www-form-urlencoded"
+	partsType = "multipart/form-data; boundary=B"
+)
+
+func parts(headersAndValues ...string) string {
+	var text string
+	for _, part := range headersAndValues {
+		text += "--B\r\nContent-Disposition: form-data; " + part + "\r\n"
+	}
+	return text + "--B--\r\n"
+}
+
+func email(contentType, data string) string {
+	return body{contentType: contentType, data: []byte(data)}.read([]string{"email"})["email"]
+}
+
+func TestRead(t *testing.T) {
+	for want, bodies := range map[string][][2]string{
+		descriptors.HashEmail("a@b.c"): {
+			{jsonType, `{"email":"a@b.c"}`}, {"", ` {"x":{"email":"z"},"EMAIL":" A@b.c"} `}, {"text/plain; charset=UTF-8", `{"\u0065mail":"a@b.c"}`},
+			{jsonType, `{"email":"a@b.c","Email":"A@B.C"}`}, {";;", `{"email":"a@b.c"}`},
+			{formType, `{"email":"a@b.c","password":"100%;"}`}, {formType, "x=1&%45mail=a%40b.c"},
+			{partsType, parts("name=x\r\n\r\ny", "name=\"Email\"\r\n\r\na@b.c")}, {partsType, `{"email":"a@b.c"}`},
+		},
+		"": {
+			{jsonType, ""}, {jsonType, " \n"}, {jsonType, "{}"}, {jsonType, "null"}, {jsonType, `{"email":""}`}, {jsonType, `{"email":null}`},
+			{jsonType, `{"password":"x","data":{"email":"a@b.c"}}`}, {formType, "password=x&email="}, {partsType, parts("name=x\r\n\r\ny")},
+		},
+		Unreadable: {
+			{jsonType, `{"email":"a@b.c","EMAIL":"d@b.c"}`}, {jsonType, `{"email":"a@b.c","email":null}`}, {jsonType, `{"email":"","email":"a@b.c"}`},
+			{jsonType, `{"email":["a@b.c"]}`}, {jsonType, `{"email":1}`}, {jsonType, `[{"email":"a@b.c"}]`},
+			{jsonType, `{"email":"a@b.c"`}, {jsonType, `{"email":"a@b.c",}`}, {jsonType, `{"email":"a@b.c"}{}`}, {jsonType, `{email:"a@b.c"}`},
+			{jsonType, "\uFEFF" + `{"email":"a@b.c"}`}, {jsonType, "email=a@b.c"}, {jsonType, "\x1f\x8b\x08"}, {jsonType + "; charset=utf-7", `{"+AGU-mail":"a"}`},
+			{formType, "email=a@b.c&email=d@b.c"}, {formType, "email[]=a@b.c"}, {formType, "x=1;email=a@b.c"}, {formType, "email=%zz"},
+			{formType, `{"email":"a@b.c","x":"&email=d@b.c&"}`}, {formType, `{&email=a@b.c`}, {formType, "{\x00\"\x00"}, {formType + "," + jsonType, "{}"},
+			{partsType, parts("name=email; filename=f\r\n\r\na@b.c")}, {partsType, "--B\r\nContent-Disposition: form-data; name=x\r\n\r\ncut"},
+			{partsType, parts("name=email\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n=61@b.c")},
+			{partsType, parts("name=x;name*=utf-8''y\r\n\r\na@b.c")}, {"multipart/form-data", parts("name=email\r\n\r\na@b.c")},
+			{jsonType, `{"padding":"` + strings.Repeat("x", maxBodySize) + `"}`},
+		},
+	} {
+		for _, b := range bodies {
+			if got := email(b[0], b[1]); got != want {
+				t.Errorf("%.100q as %q: got %q, want %q", b[1], b[0], got, want)
+			}
+		}
+	}
+	if got := (body{compressed: true, data: []byte("{}")}).read([]string{"a", "b"}); got["a"] != Unreadable || got["b"] != Unreadable {
+		t.Errorf("a compressed body gives %v", got)
+	}
+}
+
+// Whatever an application in Go would send mail to, the reader names it or says that it cannot.
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{`{"email":"a@b.c"}`, `{"EMAIL":"a","email":null} x`, `{"e\u006dail":"\ud800"}`, "email=a&Email=b;c", `{"a":[1,{"b":2}],"email":"a"}`} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var decoded struct{ Email string }
+		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&decoded) // an application may go on with what it got
+		form, _ := url.ParseQuery(string(data))
+		for _, c := range [][2]string{{jsonType, decoded.Email}, {formType, decoded.Email}, {partsType, decoded.Email}, {formType, form.Get("email")}} {
+			if got := email(c[0], string(data)); c[1] != "" && got != Unreadable && got != descriptors.HashEmail(c[1]) {
+				t.Errorf("as %s the application reads %q, and we %q", c[0], c[1], got)
+			}
+		}
+		if got := email(jsonType, string(data)); got != Unreadable && len(bytes.TrimSpace(data)) > 0 {
+			if !json.Valid(data) || got != "" && got != descriptors.HashEmail(decoded.Email) {
+				t.Errorf("we read %q, and the application %q", got, decoded.Email)
+			}
+		}
+	})
+}

@@ -1,0 +1,210 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"rls/internal/descriptors"
+	"rls/internal/golden"
+)
+
+func load(text string) (*descriptors.Tree, Problems) {
+	return Load([]Source{{Name: "limits.yaml", Data: []byte(text)}}, descriptors.DefaultSettings)
+}
+
+func outline(tree *descriptors.Tree) string {
+	var lines []string
+	for _, rule := range tree.Rules {
+		lines = append(lines, fmt.Sprintf("%s %s: %s", rule.Domain.Name, rule.Path(), rule.Summary()))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Each file in testdata/problems has beside it all that is reported of it.
+func TestProblems(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/problems/*.yaml")
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			source, err := ReadSource(path)
+			if err != nil {
+				t.Fatal(err)
+			}
+			source.Name = filepath.Base(path)
+			tree, problems := Load([]Source{source}, descriptors.DefaultSettings)
+			if loads := source.Name == "warnings.yaml"; loads != (tree != nil) {
+				t.Errorf("it loads: %t", tree != nil)
+			}
+			golden.Equal(t, strings.TrimSuffix(path, ".yaml")+".txt", problems.String()+"\n")
+		})
+	}
+}
+
+const clean = `domain: edge
+descriptors:
+  - key: code
+    value: 007
+    shadow_mode: true
+    rate_limit:
+      unit: minute
+      requests_per_unit: 1000
+  - key: code
+    value: 0xAB
+    rate_limit:
+      unit: minute
+      requests_per_unit: 30000000000
+`
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for name, text := range map[string]string{
+		"clean":           clean,
+		"BOM and CRLF":    "\uFEFF" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16":          string(wide),
+		"upper-case unit": strings.ReplaceAll(clean, "minute", "MINUTE"),
+		"YAML 1.1":        strings.NewReplacer("true", "yes", "1000\n", "1_000\n").Replace(clean),
+		"quoted":          strings.NewReplacer("true", `"true"`, "1000\n", "'1000'\n").Replace(clean),
+		"nulls":           "---\n" + clean + "    descriptors:\n    metadata: ~\n    rate_limits: null\n---\n",
+		"two documents":   strings.Replace(clean, "  - key: code\n    value: 0x", "---\ndomain: edge\ndescriptors:\n  - key: code\n    value: 0x", 1),
+		"anchors and merge keys": `
+x-base: &base {unit: day, requests_per_unit: 1000}
+x-minute: &minute {unit: minute}
+domain: edge
+descriptors:
+- &first {key: code, value: 007, shadow_mode: true, rate_limit: &limit {<<: [*minute, *base]}}
+- {<<: *first, value: 0xAB, shadow_mode: false, rate_limit: {requests_per_unit: 30000000000, <<: *limit}}`,
+		"JSON with tabs": "{\n\t\"domain\":\"edge\",\n\t\"descriptors\":[\n\t\t" +
+			`{"key":"code","value":"007","shadow_mode":true,"rate_limit":{"unit":"minute","requests_per_unit":1000}},` + "\n\t\t" +
+			`{"key":"code","value":"0xAB","rate_limit":{"unit":"minute","requests_per_unit":30000000000}}` + "\n\t]\n}",
+	} {
+		const want = "edge code=007: 1000 per minute (shadow)\nedge code=0xAB: 30000000000 per minute"
+		if tree, problems := load(text); len(problems) > 0 || outline(tree) != want {
+			t.Errorf("%s: %s", name, problems)
+		}
+	}
+}
+
+func TestSettingsAreInheritedWithinTheirFile(t *testing.T) {
+	tree, problems := load(`
+domain: edge
+on_store_error: allow
+release_on: [5xx, 404, 5XX]
+deny_response: {body: no}
+descriptors:
+  - key: a
+    algorithm: fixed
+    descriptors:
+      - {key: b, cost: prepaid, release_on: [], deny_response: {}, rate_limit: {unit: day, requests_per_unit: 1}}
+      - {key: c, rate_limit: {unit: day, requests_per_unit: 1}}
+---
+domain: edge
+descriptors: [{key: d, rate_limit: {unit: day, requests_per_unit: 1}}]`)
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	b, c, d := tree.Rules[0].Settings, tree.Rules[1].Settings, tree.Rules[2].Settings
+	if *b != (descriptors.Settings{Algorithm: descriptors.Fixed, OnStoreError: descriptors.PolicyAllow, Cost: descriptors.Prepaid}) ||
+		c.ReleaseOn != "404,5xx" || c.DenyResponse.Body != "no" || c.Cost != descriptors.Postpaid || *d != descriptors.DefaultSettings {
+		t.Errorf("got %+v, %+v, %+v", b, c, d)
+	}
+}
+
+func nested(levels int) string {
+	return "domain: d\ndescriptors: " + strings.Repeat("[{key: k, descriptors: ", levels) + "[]" + strings.Repeat("}]", levels)
+}
+
+// doubling expands to about 2^levels nodes or values.
+func doubling(levels int, first, next, use string) string {
+	text := "domain: d\nx-0: &a0 " + first + "\n"
+	for i := 1; i <= levels; i++ {
+		text += fmt.Sprintf("x-%d: &a%d %s\n", i, i, strings.ReplaceAll(next, "@", fmt.Sprint("*a", i-1)))
+	}
+	return text + strings.ReplaceAll(use, "@", fmt.Sprint("*a", levels))
+}
+
+func TestSizeLimits(t *testing.T) {
+	const pair = "[{key: l, descriptors: @}, {key: r, descriptors: @}]"
+	for name, c := range map[string]struct{ text, want string }{
+		"32 levels":        {nested(32), ""},
+		"33 levels":        {nested(33), "more than 32 levels"},
+		"131,070 nodes":    {doubling(16, "[]", pair, "descriptors: @"), ""},
+		"2^30 nodes":       {doubling(30, "[]", pair, "descriptors: @"), "more than 200000 nodes"},
+		"2^60 merges":      {doubling(30, "{key: k}", "{<<: [@, @, @, @]}", "descriptors: [@]"), "too large"},
+		"2^60 in metadata": {doubling(60, "[]", "[@, @]", "descriptors: [{key: k, metadata: {m: @}}]"), "too large"},
+		"33 MiB":           {"domain: d\n#" + strings.Repeat("x", 33<<20), "32 MiB"},
+		"tiny items":       {"domain: d\nx-a: [" + strings.Repeat("1,", 8<<20) + "]", "too large"},
+		"tiny nested keys": {"domain: d\nx-a:\n" + strings.Repeat(strings.Repeat("- ", 1000)+"\n", 8000), "too large"},
+	} {
+		tree, problems := load(c.text)
+		if (tree != nil) != (c.want == "") || !strings.Contains(problems.String(), c.want) || len(problems) > 1 {
+			t.Errorf("%s: got %.300s", name, problems)
+		}
+	}
+}
+
+func TestConfigMapKeepsItsLinesAndColumns(t *testing.T) {
+	manifest := Source{Name: "all.yaml", Data: []byte(`apiVersion: v1
+kind: Service
+---
+apiVersion: v1
+kind: ConfigMap
+data:
+  notes.txt: not limits
+  config.yaml: |
+
+    domain: edge
+    descriptors:
+      - {key: a, ratelimit: {}}
+`)}
+	_, problems := Load(UnpackConfigMaps([]Source{manifest}), descriptors.DefaultSettings)
+	if got, want := problems.String(), `all.yaml:12:18: unknown field "ratelimit"; did you mean rate_limit?`; got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
+func FuzzLoad(f *testing.F) {
+	paths, _ := filepath.Glob("testdata/problems/*.yaml")
+	for _, path := range append(paths, "../../config/limits.yaml", "../../config/limits_test.yaml") {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			f.Fatal(err)
+		}
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		source := Source{Name: "limits.yaml", Data: data}
+		LoadSuite(source)
+		ReadDocuments(source)
+		tree, problems := Load(UnpackConfigMaps([]Source{source}), descriptors.DefaultSettings)
+		if (tree == nil) != (len(problems.Errors()) > 0) {
+			t.Fatalf("tree %v with the problems %s", tree, problems)
+		}
+		for _, p := range problems {
+			if p.Line < 1 || p.Column < 1 {
+				t.Fatalf("no position: %s", p)
+			}
+		}
+		if tree == nil {
+			return
+		}
+		tree.Gaps()
+		for _, rule := range tree.Rules {
+			var entries []descriptors.Entry
+			for _, n := range rule.Lineage() {
+				entries = append(entries, descriptors.Entry{Key: n.Key, Value: n.Value})
+			}
+			tree.Explain(rule.Domain.Name, entries)
+			for _, limit := range rule.Limits {
+				if !limit.Unlimited && !limit.Valid() || limit.Count > maxCount {
+					t.Fatalf("loaded the limit %+v", limit)
+				}
+			}
+		}
+	})
+}

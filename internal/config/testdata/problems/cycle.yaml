@@ -1,0 +1,4 @@
+domain: edge
+descriptors: &loop
+  - key: a
+    descriptors: *loop

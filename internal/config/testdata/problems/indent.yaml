@@ -1,0 +1,4 @@
+domain: edge
+descriptors:
+  - key: a
+      value: b

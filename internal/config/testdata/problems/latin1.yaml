@@ -1,0 +1,3 @@
+domain: edge
+# café
+descriptors: []

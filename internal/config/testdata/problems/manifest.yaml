@@ -1,0 +1,5 @@
+apiVersion: v1
+kind: ConfigMap
+data:
+  config.yaml: |
+    domain: edge

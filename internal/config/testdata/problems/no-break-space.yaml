@@ -1,0 +1,4 @@
+domain: edge
+descriptors:
+  - key: host
+    value: a

@@ -1,0 +1,3 @@
+domain: edge
+descriptors:
+	- key: host
