@@ -151,6 +151,14 @@ func (m *model) stepBack(t *rapid.T) {
 	if rapid.IntRange(0, 9).Draw(t, "seldom") != 5 {
 		t.Skip()
 	}
+	// Redis drops a receipt when its hits age out. On a virtual clock it would come back to life.
+	for _, c := range m.counters {
+		c.bounds(m.now.Load())
+		m.tokens = slices.DeleteFunc(m.tokens, func(token string) bool {
+			its := func(h hit) bool { return h.token == token }
+			return c.releases && slices.ContainsFunc(c.may, its) && !slices.ContainsFunc(c.must, its)
+		})
+	}
 	m.now.Add(-rapid.Int64Range(1, 5000).Draw(t, "ms"))
 	m.steppedBack = true
 	m.counters = slices.DeleteFunc(m.counters, func(c *naive) bool { return c.limit.Algorithm == TokenBucket }) // its model has one clock

@@ -1,0 +1,36 @@
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME ?= 3m
+
+.PHONY: test test-valkey lint fuzz demo dist
+
+test: ## every test, with the race detector; installs the programs that they need
+	scripts/tools.sh cc redis-server envoy nutcracker node chromium helm docker-compose
+	RLS_TEST_ALL=1 go test -race -count=1 -p=1 -timeout=30m ./...
+
+test-valkey: ## the limiter's tests again, on Valkey
+	scripts/tools.sh valkey-server envoy nutcracker
+	RLS_TEST_ALL=1 RLS_TEST_REDIS=valkey-server go test -count=1 ./internal/limiter
+
+lint:
+	scripts/tools.sh golangci-lint
+	env golangci-lint run
+	go vet -tags differential ./...
+
+fuzz:
+	for package in wire config descriptors bodyreader; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) || exit; done
+
+demo: ## Envoy, Redis, rls and a stand-in application, on loopback
+	@scripts/tools.sh redis-server envoy
+	@go run ./examples/demo
+
+dist: ## release archives, in dist/
+	rm -rf dist
+	set -e; for target in linux-amd64 linux-arm64 darwin-amd64 darwin-arm64; do \
+		name=rls-$(VERSION)-$$target; \
+		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$$name/rls ./cmd/rls; \
+		cp -R README.md CHANGELOG.md docs schema dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS

@@ -1,0 +1,13 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata: {{- include "rls.metadata" . | nindent 2 }}
+    {{- range $name, $value := .Values.serviceMonitor.labels }}
+    {{ $name | quote }}: {{ $value | quote }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels: {{- include "rls.labels" . | nindent 6 }}
+  endpoints:
+    - {port: http-admin, path: /metrics}
+{{- end }}
