@@ -15,6 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"rls/internal/refenv"
+	"rls/internal/spelling"
 )
 
 // version is set by `make dist`.
@@ -64,11 +65,20 @@ func parse(args []string, stdout, stderr io.Writer) (*kong.Context, *inheritance
 	inherited := new(inheritance)
 	parser := newParser(inherited, stdout, stderr)
 	program, args := filepath.Base(args[0]), args[1:]
-	hasCommand := len(args) > 0 && slices.ContainsFunc(parser.Model.Children, func(c *kong.Node) bool { return c.Name == args[0] })
+	var commands []string
+	for _, command := range parser.Model.Children {
+		commands = append(commands, command.Name)
+	}
+	hasCommand := len(args) > 0 && slices.Contains(commands, args[0])
 	env := refenv.Parse(os.Environ())
 	asReference := !hasCommand && (program == "ratelimit" || env.Present())
 	inherited.Settings, inherited.err = env.Translate(asReference)
 
+	if len(args) > 0 && !hasCommand {
+		if meant, found := spelling.Closest(args[0], commands); found && !strings.HasPrefix(args[0], "-") {
+			return nil, nil, fmt.Errorf("there is no command %s; did you mean %s?", args[0], meant)
+		}
+	}
 	command, err := parser.Parse(args)
 	if err != nil && asReference && len(args) > 0 { // it never reads its arguments, and deployments pass some
 		inherited.strayArgs = len(args)

@@ -51,13 +51,20 @@ func (l *loader) node(parent *descriptors.Node, item *yaml.Node, above *descript
 	case n.Key == "":
 		l.errorf(item, "the node has no key; add the descriptor key that Envoy sends, as in key: remote_address")
 	case twin != nil:
-		l.errorf(item, "%s is given twice, here and at %s; keep one node, and list several limits on it under rate_limits",
-			spelling.Quote(n.Path()), twin.At)
+		l.errorf(item, "%s is given twice, here and at %s; keep one node, and list several limits on it under rate_limits", nameOf(n), twin.At)
 	default:
 		l.vet(n, fs)
 	}
 	l.guards(fs.get("guards"), n)
 	l.children(n, fs.get("descriptors"), n.Settings, depth+1)
+}
+
+// nameOf says which node is meant where there are no line numbers, as in xDS.
+func nameOf(n *descriptors.Node) string {
+	if n.Parent.Parent == nil {
+		return spelling.Quote(n.Label())
+	}
+	return spelling.Quote(n.Label()) + " under " + spelling.Quote(n.Parent.Path())
 }
 
 func (l *loader) regex(f field, n *descriptors.Node) {

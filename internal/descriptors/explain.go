@@ -74,7 +74,7 @@ func (t *Tree) Explain(domain string, entries []Entry) Explanation {
 	for i, e := range entries {
 		keyType := d.KeyType(e.Key)
 		if keyType.Kind == IP && !keyType.read(e.Value).addr.IsValid() {
-			x.Steps[i].ReadAs = "no address (all such values share one counter)"
+			x.Steps[i].ReadAs = "not an address (all such values share one counter)"
 		} else if read := keyType.Read(e.Value); read != e.Value {
 			x.Steps[i].ReadAs = read
 		}

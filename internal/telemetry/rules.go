@@ -162,6 +162,8 @@ func (r *Rules) Series(domain string, rule *descriptors.Node, entries []descript
 		own, lineage = r.series[rule.Index], rule.Lineage()
 		name.rule = own
 	}
+	// envoyproxy/ratelimit writes an empty value as key_ only here.
+	keepsSeparator := rule != nil && rule.DetailedMetric && !slices.ContainsFunc(lineage, func(n *descriptors.Node) bool { return n.ShareThreshold })
 	const mostLevels = 32
 	parts := make([]string, min(len(entries), mostLevels))
 	for i := range parts {
@@ -170,7 +172,10 @@ func (r *Rules) Series(domain string, rule *descriptors.Node, entries []descript
 			continue
 		}
 		e := entries[i]
-		parts[i] = requestPart(e.Key) + "_" + requestPart(r.tree.Domain(domain).KeyType(e.Key).Read(e.Value))
+		value := requestPart(r.tree.Domain(domain).KeyType(e.Key).Read(e.Value))
+		if parts[i] = requestPart(e.Key); value != "" || keepsSeparator {
+			parts[i] += "_" + value
+		}
 	}
 	name.parts = strings.Join(parts, "\n")
 

@@ -1,0 +1,40 @@
+static_resources:
+  listeners:
+  - filter_chains:
+    - filters:
+      - typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          http_filters:
+          - typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              metadata_options: {receiving_namespaces: {untyped: [rls]}}
+          - typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+              domain: shop
+          route_config:
+            virtual_hosts:
+            - rate_limits:
+              - actions: [request_headers: {header_name: X-Api-Key, descriptor_key: api_key}]
+                hits_addend: {number: 2}
+              - actions: [request_headers: {header_name: x-forwarded-for, descriptor_key: forwarded_for}]
+              - actions: [generic_key: {descriptor_value: for another filter}]
+                stage: 1
+              routes:
+              - match: {path: /login}
+                route:
+                  rate_limits:
+                  - actions: [remote_address: {}, request_headers: {header_name: ":path", descriptor_key: path}]
+                  - actions: [metadata: {descriptor_key: account, metadata_key: {key: rls, path: [key: email]}}]
+                  - actions: [generic_key: {descriptor_key: path, descriptor_value: /login}, remote_address: {}]
+                  - actions: [query_parameters: {query_parameter_name: key, descriptor_key: api_key, skip_if_absent: true}]
+              - match: {prefix: /v2}
+                route: {}
+                typed_per_filter_config:
+                  ratelimit:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                    domain: shops
+                    rate_limits: [actions: [remote_address: {}]]
+                  local:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
+                    rate_limits: [actions: [generic_key: {descriptor_value: not for rls}]]

@@ -1,0 +1,50 @@
+package refenv
+
+import (
+	"strings"
+	"testing"
+
+	"rls/internal/limiter"
+)
+
+func TestTranslate(t *testing.T) {
+	for _, c := range [][3]string{
+		{"HOST=:: PORT=", "http", "[::]:8080"},
+		{"GRPC_UDS=/run/rls.sock", "grpc", "unix:/run/rls.sock"},
+		{"", "config", "/srv/runtime_data/current"},
+		{"RUNTIME_ROOT=/data/ratelimit/ RUNTIME_WATCH_ROOT=false", "config", "/data/ratelimit/config"},
+		{"RUNTIME_ROOT=/ RUNTIME_SUBDIRECTORY=etc RUNTIME_APPDIRECTORY=limits", "config-stem", "limits"},
+		{"REDIS_URL=cache:6379 REDIS_SOCKET_TYPE=TCP REDIS_AUTH=u:p:@/", "redis", "redis://u:p%3A%40%2F@cache:6379"},
+		{"REDIS_URL=/run/r.sock REDIS_AUTH=p", "redis", "unix://:p@/run/r.sock"},
+		{"REDIS_URL=redis://old:x@cache:1/2 REDIS_AUTH=new REDIS_TLS=true", "redis", "rediss://:new@cache:1/2"},
+		{"REDIS_URL=a:1,b:2 REDIS_TYPE=CLUSTER REDIS_SOCKET_TYPE=unix", "redis", "redis+cluster://a:1,b:2"},
+		{
+			"REDIS_URL=main,a:1,b:2 REDIS_TYPE=sentinel REDIS_TLS=1 REDIS_AUTH=d REDIS_SENTINEL_AUTH=s", "redis",
+			"rediss+sentinel://:d@a:1,b:2/main?sentinel_password=s&sentinel_username=",
+		},
+		{"REDIS_PERSECOND_URL=cache:1", "redis-per-second", ""},
+		{"", "statsd", "tcp://localhost:8125"},
+		{"USE_DOG_STATSD=true DISABLE_STATS=true", "statsd", ""},
+		{"LOG_LEVEL=Fatal", "log-level", "error"},
+		{"GRPC_SERVER_TLS_CERT=unused", "tls-cert", ""},
+		{"CONFIG_GRPC_XDS_NODE_METADATA=b=2,dropped,a=1", "xds-node-metadata", "a=1;b=2"},
+		{"PROMETHEUS_MAPPER_YAML=/no/such/file", "metrics-mapping", ""},
+	} {
+		got, err := Parse(strings.Fields(c[0])).Translate(true)
+		if err != nil || got.Flags[c[1]] != c[2] {
+			t.Errorf("%s: --%s is %q, want %q; error %v", c[0], c[1], got.Flags[c[1]], c[2], err)
+		}
+		if _, err := limiter.ParseRedisURL(got.Flags["redis"]); err != nil {
+			t.Errorf("%s: %v", c[0], err)
+		}
+	}
+}
+
+func TestAnOrdinaryShellChangesNothing(t *testing.T) {
+	if got, err := Parse([]string{"PATH=/bin", "REDIS_URL="}).Translate(false); err != nil || len(got.Flags) > 0 {
+		t.Errorf("got %v, %v", got, err)
+	}
+	if Parse([]string{"HOST=laptop", "PORT=3000"}).Present() || !Parse([]string{"RUNTIME_ROOT=/data"}).Present() {
+		t.Error("the reference's variables were not told from common ones")
+	}
+}

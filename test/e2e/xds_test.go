@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/cache/types"
+	"github.com/envoyproxy/go-control-plane/pkg/cache/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	xds "github.com/envoyproxy/go-control-plane/pkg/server/v3"
+	rlsconfig "github.com/envoyproxy/go-control-plane/ratelimit/config/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"rls/internal/stack"
+)
+
+// controlPlane is go-control-plane's management server.
+type controlPlane struct {
+	t          *testing.T
+	addr, node string
+	cache      cache.SnapshotCache
+	server     *grpc.Server
+	// heard has a line for each request: its version, and its error if it is a NACK.
+	heard   inbox
+	streams atomic.Int64
+	// resetting ends each stream at once, with no error.
+	resetting atomic.Bool
+}
+
+func startControlPlane(t *testing.T, addr, node string, opts ...grpc.ServerOption) *controlPlane {
+	c := &controlPlane{t: t, addr: addr, node: node, cache: cache.NewSnapshotCache(false, cache.IDHash{}, nil)}
+	c.server = grpc.NewServer(append(opts, grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+		if c.streams.Add(1); c.resetting.Load() {
+			return nil
+		}
+		return next(srv, stream)
+	}))...)
+	discovery.RegisterAggregatedDiscoveryServiceServer(c.server, xds.NewServer(t.Context(), c.cache, xds.CallbackFuncs{
+		StreamRequestFunc: func(_ int64, r *discovery.DiscoveryRequest) error {
+			fmt.Fprintf(&c.heard, "version %q error %q\n", r.GetVersionInfo(), r.GetErrorDetail().GetMessage())
+			return nil
+		},
+	}))
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", addr)
+	stack.Must(t, err)
+	go c.server.Serve(listener) //nolint:errcheck // until Stop
+	t.Cleanup(c.server.Stop)
+	return c
+}
+
+// publish takes each resource as JSON.
+func (c *controlPlane) publish(version string, resources ...string) {
+	c.t.Helper()
+	var configs []types.Resource
+	for _, text := range resources {
+		config := new(rlsconfig.RateLimitConfig)
+		stack.Must(c.t, protojson.Unmarshal([]byte(text), config))
+		configs = append(configs, config)
+	}
+	snapshot, err := cache.NewSnapshot(version, map[resource.Type][]types.Resource{resource.RateLimitConfigType: configs})
+	stack.Must(c.t, err)
+	stack.Must(c.t, c.cache.SetSnapshot(context.Background(), c.node, snapshot))
+}
+
+func (c *controlPlane) awaitACK(version string) {
+	c.heard.await(c.t, fmt.Sprintf(`version %q error ""`, version))
+}
+
+func costing(cost uint64, r *rlsv3.RateLimitRequest) *rlsv3.RateLimitRequest {
+	for _, d := range r.GetDescriptors() {
+		d.HitsAddend = wrapperspb.UInt64(cost)
+	}
+	return r
+}
+
+const (
+	gatewayDomain = "default/eg/http"
+	gatewayRoute  = "httproute/default/app/rule/0/match/-1/*_example_com"
+	// As Envoy Gateway's own mapping file has it, with no scale on the timer.
+	gatewayMapping = `
+mappings:
+  - match: 'ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.([^.]*)(\..*)?\.over_limit$'
+    match_type: regex
+    name: ratelimit_service_rate_limit_over_limit
+    labels: {domain: $1, key1: $2, key2: $3}
+  - {match: "ratelimit_server.*.response_time", name: ratelimit_service_response_time_seconds, observer_type: histogram, labels: {grpc_method: $1}}
+`
+)
+
+func gatewayLimits(more string) string {
+	return `{"name":"` + gatewayDomain + `","domain":"` + gatewayDomain + `","descriptors":[{"key":"` + gatewayRoute + `","value":"` + gatewayRoute + `","descriptors":[
+		{"key":"rule-0-match-0","rateLimit":{"unit":"HOUR","requestsPerUnit":2}},
+		{"key":"masked_remote_address","value":"0.0.0.0/0","descriptors":[{"key":"remote_address","rateLimit":{"unit":"WEEK","requestsPerUnit":1}}]},
+		{"key":"rule-2-match--1","value":"rule-2-match--1","rateLimit":{"unit":"MONTH","requestsPerUnit":1000}},
+		{"key":"rule-3-method","value":"rule-3-method","shadowMode":true,"rateLimit":{"unit":"YEAR"}}` + more + `]}]}`
+}
+
+func TestEnvoyGateway(t *testing.T) {
+	certs, metrics := stack.NewCertificates(t), stack.FreeAddr(t)
+	mutual := certs.ClientConfig(t)
+	mutual.MinVersion, mutual.ClientAuth, mutual.ClientCAs = tls.VersionTLS13, tls.RequireAndVerifyClientCert, mutual.RootCAs
+	plane := startControlPlane(t, stack.FreeAddr(t), "envoy-ratelimit", grpc.Creds(credentials.NewTLS(mutual)))
+	s := asReference(t, []string{
+		"RUNTIME_ROOT=" + filepath.Join(t.TempDir(), "nothing"), "RUNTIME_SUBDIRECTORY=ratelimit", "RUNTIME_IGNOREDOTFILES=true", "RUNTIME_WATCH_ROOT=false",
+		"LOG_LEVEL=info", "USE_STATSD=false", "CONFIG_TYPE=GRPC_XDS_SOTW", "CONFIG_GRPC_XDS_SERVER_URL=" + plane.addr, "CONFIG_GRPC_XDS_NODE_ID=envoy-ratelimit",
+		"FORCE_START_WITHOUT_INITIAL_CONFIG=true", "REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + startRedis(t).Addr,
+		"GRPC_SERVER_USE_TLS=true", "GRPC_SERVER_TLS_CERT=" + certs.Cert, "GRPC_SERVER_TLS_KEY=" + certs.Key, "GRPC_SERVER_TLS_CA_CERT=" + certs.CA,
+		"CONFIG_GRPC_XDS_SERVER_USE_TLS=true", "CONFIG_GRPC_XDS_CLIENT_TLS_CERT=" + certs.Cert, "CONFIG_GRPC_XDS_CLIENT_TLS_KEY=" + certs.Key,
+		"CONFIG_GRPC_XDS_SERVER_TLS_CACERT=" + certs.CA, "USE_PROMETHEUS=true", "PROMETHEUS_ADDR=" + metrics,
+		"PROMETHEUS_MAPPER_YAML=" + stack.WriteFile(t, filepath.Join(t.TempDir(), "conf.yaml"), gatewayMapping),
+	})
+	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
+	conn, route := connect(t, s.GRPC, &tls.Config{RootCAs: mutual.RootCAs}), gatewayRoute+"="+gatewayRoute+" "
+	if _, err := call(conn, request(gatewayDomain, route)); err == nil {
+		t.Error("a call was answered before there were limits")
+	}
+
+	plane.publish("1", gatewayLimits(""),
+		`{"name":"ns/policy","domain":"ns/policy","descriptors":[{"key":"ns/policy/rule/0","value":"ns/policy/rule/0","rateLimit":{"unit":"DAY","requestsPerUnit":3}}]}`)
+	plane.awaitACK("1")
+	for _, c := range []struct {
+		domain, descriptor string
+		want               int
+	}{
+		{gatewayDomain, route + "rule-0-match-0=one", 2}, {gatewayDomain, route + "rule-0-match-0=two", 2},
+		{gatewayDomain, route + "masked_remote_address=0.0.0.0/0 remote_address=192.0.2.1", 1},
+		{gatewayDomain, route + "rule-3-method=rule-3-method", 4}, {"ns/policy", "ns/policy/rule/0=ns/policy/rule/0", 3},
+	} {
+		if got := countAdmitted(t, conn, 4, request(c.domain, c.descriptor)); got != c.want {
+			t.Errorf("%s: %d were admitted", c.descriptor, got)
+		}
+	}
+
+	// A token budget looks before the request, and reports after it.
+	budget := route + "rule-2-match--1=rule-2-match--1"
+	before := mustCall(t, conn, costing(0, request(gatewayDomain, budget)))
+	mustCall(t, conn, costing(1200, request(gatewayDomain, budget)))
+	if !admitted(before) || before.GetStatuses()[0].GetCurrentLimit().GetUnit() != rlsv3.RateLimitResponse_RateLimit_MONTH ||
+		admitted(mustCall(t, conn, costing(0, request(gatewayDomain, budget)))) {
+		t.Errorf("the budget did not hold; before it was spent: %v", before)
+	}
+	get(metrics, "/metrics").want(t, http.StatusOK, `ratelimit_service_response_time_seconds_count{grpc_method="ShouldRateLimit"} 24`,
+		`ratelimit_service_rate_limit_over_limit{domain="default/eg/http",key1="`+gatewayRoute+"_"+gatewayRoute+`",key2="masked_remote_address_0_0_0_0/0"} 3`)
+	get(s.Admin, "/rlconfig").want(t, http.StatusOK, "unit=WEEK", "unit=YEAR")
+
+	plane.publish("2", gatewayLimits(`,{"key":"rule-0-match-0","rateLimit":{"unit":"HOUR","requestsPerUnit":50}}`))
+	plane.heard.await(t, `version "1" error "xDS resource \"default/eg/http\": \"rule-0-match-0\" under`, "is given twice")
+	awaitMetric(t, metrics, "rls_config_last_reload_successful 0")
+	if admitted(mustCall(t, conn, request(gatewayDomain, route+"rule-0-match-0=one"))) || strings.Count(s.Log(), "level=ERROR") != 1 {
+		t.Errorf("a refused update changed the rules, or the log is loud:\n%s", s.Log())
+	}
+	plane.publish("3")
+	plane.awaitACK("3")
+	awaitMetric(t, metrics, "rls_rules 0")
+}
+
+func TestAIGatewayQuotasAndAServerThatComesAndGoes(t *testing.T) {
+	const node, domain, model = "envoy-ai-gateway-ratelimit", "ai-gateway-quota", "backend_name=ns/b model_name_override=m "
+	quotas := func(perUser int) string {
+		return fmt.Sprintf(`{"name":"q","domain":%q,"descriptors":[{"key":"backend_name","value":"ns/b","descriptors":[{"key":"model_name_override","value":"m","descriptors":[
+			{"key":"rule-0-x-user-match-0","quotaMode":true,"metadata":{"tier":{"n":1.5}},"rateLimit":{"unit":"HOUR","requestsPerUnit":%d}},
+			{"key":"rule-1-match--1","value":"rule-1-match--1","quotaMode":true,"rateLimit":{"unit":"HOUR","requestsPerUnit":500}}]}]}]}`, domain, perUser)
+	}
+	plane := startControlPlane(t, stack.FreeAddr(t), node)
+	s := asReference(t, []string{
+		"CONFIG_TYPE=GRPC_XDS_SOTW", "CONFIG_GRPC_XDS_SERVER_URL=" + plane.addr, "CONFIG_GRPC_XDS_NODE_ID=" + node, "USE_STATSD=false", "LOG_LEVEL=debug",
+		"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + startRedis(t).Addr, "RESPONSE_DYNAMIC_METADATA=true",
+		"XDS_CLIENT_BACKOFF_INITIAL_INTERVAL=50ms", "XDS_CLIENT_BACKOFF_MAX_INTERVAL=400ms",
+	}, "--quotaRateLimitServiceAddr=127.0.0.1:1")
+	get(s.HTTP, "/healthcheck").want(t, http.StatusInternalServerError)
+	plane.publish("1", quotas(100))
+	plane.awaitACK("1")
+	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
+
+	buckets := func(cost uint64) reply {
+		return askJSON(s.HTTP, costing(cost, request(domain, model+"rule-0-x-user-match-0=u", model+"rule-1-match--1=rule-1-match--1")))
+	}
+	buckets(0).want(t, http.StatusOK, `"metadata":{"tier":{"n":1.5}}`)
+	buckets(300)
+	buckets(0).want(t, http.StatusOK, `[{"code":"OVER_LIMIT"`)
+	buckets(300)
+	buckets(0).want(t, http.StatusTooManyRequests)
+
+	// The server restarts, resets every stream for a while, and then has other limits under the same version.
+	plane.server.Stop()
+	plane = startControlPlane(t, plane.addr, node)
+	plane.resetting.Store(true)
+	stack.Await(t, "some resets", func() bool { return plane.streams.Load() >= 4 })
+	lines, streams, since := strings.Count(s.Log(), "\n"), plane.streams.Load(), time.Now()
+	time.Sleep(time.Second)
+	if n := plane.streams.Load() - streams; n > int64(time.Since(since)/(200*time.Millisecond))+1 || strings.Count(s.Log(), "\n") != lines {
+		t.Errorf("%d streams were opened, and the log is:\n%s", n, s.Log())
+	}
+	buckets(0).want(t, http.StatusTooManyRequests)
+	plane.publish("1", quotas(1000))
+	plane.resetting.Store(false)
+	plane.awaitACK("1")
+	buckets(0).want(t, http.StatusOK)
+}
