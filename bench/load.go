@@ -136,10 +136,12 @@ func (l load) callGRPC(c *conn, t *tally, pick func() []byte) error {
 func (l load) pace(conns []*conn, until time.Duration) error {
 	pick, interval := l.picker(0, 1), time.Second/time.Duration(l.rate)
 	for due, turn := time.Since(epoch), 0; due < until; turn++ {
-		pause(due - time.Since(epoch))
+		// Above 10,000 a second, calls go out in small bursts, as they do from a proxy's event loop.
+		// A write for each would take this process a core.
+		pause(due - time.Since(epoch) + min(time.Duration(l.rate/10_001), 1)*time.Millisecond)
 		c := conns[turn%len(conns)]
 		c.mu.Lock()
-		for now, burst := time.Since(epoch), 0; due <= now && burst < 64; due += interval {
+		for now, burst := time.Since(epoch), 0; due <= now && burst < 1024; due += interval {
 			if burst++; c.inFlight < l.inFlight {
 				c.call(pick(), due)
 			}

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -12,11 +14,12 @@ import (
 func (b *bench) faults(s *stack.Session) {
 	b.overload(s)
 	b.recovery(s)
+	b.refusals(s)
 }
 
 // overload offers three times the calls that rls can answer, each with a deadline.
 func (b *bench) overload(s *stack.Session) {
-	heading("Overload of rls, at three times its peak", "What is short", "Deadline", "Most calls open", "Peak/s", "Timely answers/s", "Share of peak", "Peak MiB")
+	heading("Overload of rls, at three times its peak", "What is short", "Deadline", "Most calls open", "Peak/s", "Timely answers/s", "Share of peak", "Cores in use: rls, Redis", "Peak MiB")
 	slow := stack.StartRelay(s, b.redis[0].Addr)
 	slow.Delay.Store(int64(100 * time.Millisecond))
 	for _, c := range []struct {
@@ -26,11 +29,11 @@ func (b *bench) overload(s *stack.Session) {
 		open     int
 		env      []string
 	}{
+		{"CPU", spread, 20 * time.Millisecond, 256, nil},
 		{"CPU", spread, 20 * time.Millisecond, 1024, nil},
 		{"CPU", spread, 500 * time.Millisecond, 4096, nil},
-		{"Redis: 10 limits a call", manyDescriptors(10), 20 * time.Millisecond, 1024, nil},
-		{"Redis: 10 limits a call", manyDescriptors(10), 500 * time.Millisecond, 4096, nil},
-		{"Redis: 100 ms away", edge, 500 * time.Millisecond, 4096, []string{"REDIS_URL=" + slow.Addr}},
+		{"CPU, 10 limits a call", manyDescriptors(10), 500 * time.Millisecond, 4096, nil},
+		{"Redis, 100 ms away", edge, 500 * time.Millisecond, 4096, []string{"REDIS_URL=" + slow.Addr}},
 	} {
 		calls := c.workload.overGRPC()
 		if c.env != nil {
@@ -39,12 +42,13 @@ func (b *bench) overload(s *stack.Session) {
 		peak := b.compareOn(s, b.contenders[:1], calls, b.redis, c.env...)[0].rate
 		calls.rate, calls.inFlight, calls.timeout = int(3*peak), c.open/calls.conns, c.deadline
 		f := b.compareOn(s, b.contenders[:1], calls, b.redis, c.env...)[0]
-		row(c.short, c.deadline.String(), thousands(float64(c.open)), thousands(peak), thousands(f.timely), percent(f.timely/peak), thousands(f.residentMiB))
+		row(c.short, c.deadline.String(), fmt.Sprint(c.open), thousands(peak), thousands(f.timely), percent(f.timely/peak),
+			fmt.Sprintf("%.2f, %.2f", f.cpu*f.rate/1e6, f.redisCPU*f.rate/1e6), thousands(f.residentMiB))
 	}
 }
 
 func (b *bench) recovery(s *stack.Session) {
-	heading("Outages of Redis, seen by rls", "Fault", "A call during it, ms", "Counting resumes, s after", "")
+	heading("Outages of Redis, seen by rls", "Fault", "A call during it, ms", "Counting resumes in, s", "Counted from")
 	run := func(name, after string, setUp func(*stack.Session) (url string, fail, mend func())) {
 		s.Scope(func(s *stack.Session) {
 			url, fail, mend := setUp(s)
@@ -90,4 +94,33 @@ func (b *bench) recovery(s *stack.Session) {
 		cluster := stack.StartCluster(s, stack.RedisOptions{}, true)
 		return cluster.URL(), func() { cluster.Masters[0].Signal(syscall.SIGSTOP) }, promoted(s, cluster.Replica)
 	})
+}
+
+// refusals gives `rls check` files past its limits, with its memory capped.
+func (b *bench) refusals(s *stack.Session) {
+	heading("Files past the limits, under `ulimit -d`", "File", "Cap MiB", "ms", "What `rls check` says")
+	aliases := "domain: d\nx-0: &a0 []\n"
+	for i := 1; i <= 30; i++ {
+		aliases += fmt.Sprintf("x-%d: &a%[1]d [{key: l, descriptors: *a%d}, {key: r, descriptors: *a%[2]d}]\n", i, i-1)
+	}
+	for _, c := range []struct {
+		name, text string
+		capMiB     int
+	}{
+		{"100 MiB", strings.Repeat("#", 100<<20), 256},
+		{"16 million list items", "x-a: [" + strings.Repeat("1,", 16_000_000) + "]", 256},
+		{"2^30 nodes by aliases", aliases + "descriptors: *a30", 512},
+		{"5,000 levels", "domain: d\ndescriptors: " + strings.Repeat("[{key: k, descriptors: ", 4999) + "[]" + strings.Repeat("}]", 4999), 256},
+		{"200,001 rules written out", manyRules(200_000, 1), 1024},
+	} {
+		path, said := stack.WriteFile(s, filepath.Join(s.TempDir(), "limits.yaml"), c.text), ""
+		took := median(func() {
+			p := stack.Start(s, stack.Command{Path: "sh", Args: []string{"-c", fmt.Sprintf(`ulimit -d %d && exec "$0" check "$1"`, c.capMiB<<10), b.RLS, path}})
+			p.Wait()
+			said, _, _ = strings.Cut(p.Log(), "\n")
+		})
+		_, said, _ = strings.Cut(said, ": ")
+		said, _, _ = strings.Cut(said, ";")
+		row(c.name, fmt.Sprint(c.capMiB), took, said)
+	}
 }

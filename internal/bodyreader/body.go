@@ -3,7 +3,6 @@ package bodyreader
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -11,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"rls/internal/descriptors"
 )
@@ -118,30 +119,27 @@ func (b body) search(fs findings) (certain bool) {
 	return searchJSON(b.data, fs)
 }
 
+// searchJSON leaves all reading of text to encoding/json. gjson only finds the members, each
+// duplicate too, several times as fast as a json.Decoder would.
 func searchJSON(data []byte, fs findings) bool {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	start, err := decoder.Token()
-	if err != nil || start != json.Delim('{') {
-		return start != json.Delim('[') && json.Valid(data) // a list may be a batch of requests
+	if !json.Valid(data) {
+		return false
 	}
-	var raw json.RawMessage
-	for decoder.More() {
-		token, err := decoder.Token()
-		key, isKey := token.(string)
-		if err != nil || !isKey || decoder.Decode(&raw) != nil {
-			return false
+	root := gjson.ParseBytes(data)
+	if !root.IsObject() {
+		return !root.IsArray() // a list may be a batch of requests
+	}
+	for key, member := range root.ForEach {
+		name, value := key.Str, ""
+		if strings.Contains(key.Raw, `\`) {
+			_ = json.Unmarshal([]byte(key.Raw), &name) // a valid string
 		}
-		if f := fs.named(key); f != nil {
-			var value string
-			f.uncertain = json.Unmarshal(raw, &value) != nil || f.uncertain
+		if f := fs.named(name); f != nil {
+			f.uncertain = json.Unmarshal([]byte(member.Raw), &value) != nil || f.uncertain
 			f.see(value)
 		}
 	}
-	if end, err := decoder.Token(); err != nil || end != json.Delim('}') {
-		return false
-	}
-	_, err = decoder.Token()
-	return errors.Is(err, io.EOF)
+	return true
 }
 
 func searchForm(data []byte, fs findings) bool {

@@ -14,8 +14,11 @@ import (
 	"rls/internal/descriptors"
 )
 
-// pollInterval is the time between two reads of the files. A change is applied when two agree.
-const pollInterval = 500 * time.Millisecond
+const (
+	pollInterval = 250 * time.Millisecond
+	// settleTime is how long content must stay the same to be applied, so that a file is not taken half written.
+	settleTime = 500 * time.Millisecond
+)
 
 // Update is the outcome of one attempt to load the limits.
 type Update struct {
@@ -36,27 +39,35 @@ type Watcher struct {
 	liveFiles int
 }
 
-// Load reads the files as they are now.
-func (w *Watcher) Load() Update {
-	sources, err := w.Files.Read()
-	return w.compile(sources, err)
+// attempt is content that has been compiled, and not yet applied.
+type attempt struct {
+	Update
+	files int
+	read  time.Time
 }
 
-func (w *Watcher) compile(sources []Source, err error) Update {
-	u := Update{Version: versionOf(sources, err)}
-	w.tried = u.Version
+// Load reads the files as they are now.
+func (w *Watcher) Load() Update { return w.accept(w.compile()) }
+
+func (w *Watcher) compile() attempt {
+	sources, err := w.Files.Read()
+	a := attempt{Update{Version: versionOf(sources, err)}, len(sources), time.Now()}
 	if err != nil {
-		u.Problems = Problems{FileProblem(w.Files.Path, err)}
-		return u
+		a.Problems = Problems{FileProblem(w.Files.Path, err)}
+		return a
 	}
-	u.Tree, u.Problems = Load(sources, w.Defaults)
-	if u.Tree != nil && len(u.Tree.Rules) == 0 && len(sources) < w.liveFiles {
-		u.Tree, u.Problems = nil, Problems{FileProblem(w.Files.Path, errors.New("files are gone, and no limit would be left"))}
+	a.Tree, a.Problems = Load(sources, w.Defaults)
+	if a.Tree != nil && len(a.Tree.Rules) == 0 && a.files < w.liveFiles {
+		a.Tree, a.Problems = nil, Problems{FileProblem(w.Files.Path, errors.New("files are gone, and no limit would be left"))}
 	}
-	if u.Tree != nil {
-		w.liveFiles = len(sources)
+	return a
+}
+
+func (w *Watcher) accept(a attempt) Update {
+	if w.tried = a.Version; a.Tree != nil {
+		w.liveFiles = a.files
 	}
-	return u
+	return a.Update
 }
 
 // FileProblem is the problem of a path that cannot be read.
@@ -71,24 +82,23 @@ func FileProblem(path string, err error) Problem {
 func (w *Watcher) Run(ctx context.Context, now <-chan os.Signal, apply func(Update)) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	previous := w.tried
+	var pending attempt
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-now:
 			apply(w.Load())
-			continue
 		case <-ticker.C:
 		}
-		current := w.Files.version()
-		if current == previous && current != w.tried {
-			if sources, err := w.Files.Read(); versionOf(sources, err) == current {
-				apply(w.compile(sources, err))
-			}
+		switch current := w.Files.version(); {
+		case current == w.tried:
+			pending = attempt{}
+		case current != pending.Version:
+			pending = w.compile() // while it settles, since a large file takes as long to compile
+		case time.Since(pending.read) >= settleTime:
+			apply(w.accept(pending))
 		}
-		previous = current
-		ticker.Reset(pollInterval) // after a slow load, a tick that is overdue must not count as a second read
 	}
 }
 

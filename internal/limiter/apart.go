@@ -100,7 +100,7 @@ func (l *Limiter) scatter(ctx context.Context, steps []step) error {
 	}
 
 	for _, p := range parts {
-		p.lane.start(ctx, &p.job)
+		p.lane.start(ctx, &p.job, len(parts))
 	}
 	var first error
 	for _, p := range parts {

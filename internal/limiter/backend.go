@@ -109,7 +109,7 @@ func (b *batch) recycle() {
 }
 
 // run sends a batch as one script where that is allowed, and otherwise as one for each key.
-func (b *backend) run(batch *batch) {
+func (b *backend) run(batch *batch) (took time.Duration) {
 	if b.whole.Load() {
 		batch.scripts = append(batch.scripts, script{jobs: batch.jobs})
 	} else {
@@ -145,9 +145,10 @@ func (b *backend) run(batch *batch) {
 			s.err = s.decode()
 		}
 	}
-	if b.onBatch != nil {
-		b.onBatch(len(batch.jobs), time.Since(start))
+	if took = time.Since(start); b.onBatch != nil {
+		b.onBatch(len(batch.jobs), took)
 	}
+	return took
 }
 
 // probe checks that the node that has key takes writes. What answers after an outage may not be

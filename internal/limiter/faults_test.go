@@ -416,7 +416,7 @@ func TestWaitingCallsAreBounded(t *testing.T) {
 	server.Signal(syscall.SIGSTOP)
 	var refused atomic.Int64
 	var calls sync.WaitGroup
-	for range 40 {
+	for range 90 {
 		calls.Go(func() {
 			if _, err := decide(l, checks...); errors.Is(err, ErrOverloaded) {
 				refused.Add(1)
@@ -425,10 +425,10 @@ func TestWaitingCallsAreBounded(t *testing.T) {
 			}
 		})
 	}
-	stack.Await(t, "refusals", func() bool { return refused.Load() >= 40-maxBatches-maxQueuedSteps/1000 })
+	stack.Await(t, "refusals", func() bool { return refused.Load() >= 90-maxBatches-maxQueuedWeight/1000 })
 	server.Signal(syscall.SIGCONT)
 	calls.Wait()
-	if n := used(t, l, checks[0]); int64(n) != 40-refused.Load() {
+	if n := used(t, l, checks[0]); int64(n) != 90-refused.Load() {
 		t.Errorf("%d were refused and %d charged", refused.Load(), n)
 	}
 }

@@ -12,12 +12,16 @@ import (
 const (
 	// maxBatchSteps holds Redis for about a millisecond.
 	maxBatchSteps = 256
-	// A lane sends a batch of any size while fewer than eagerBatches are in flight, and a full one
-	// while fewer than maxBatches are.
+	// A lane sends a batch of any size while fewer than eagerBatches are in flight. It sends more,
+	// if they are full, only to cover the way to a distant store: on a near one they would wait
+	// inside Redis, where a call that is too late can no longer be dropped.
 	eagerBatches = 2
 	maxBatches   = 8
-	// maxQueuedSteps bounds the memory that waiting calls hold.
-	maxQueuedSteps = 2 * MaxChecks
+	// maxQueuedWeight bounds the memory that waiting calls hold. A step weighs 1, and its call callWeight more.
+	maxQueuedWeight = 1 << 16
+	callWeight      = 8
+	// A backlog that has lasted this long is overload, and not a burst.
+	overloadAfter = 100 * time.Millisecond
 )
 
 var started = time.Now()
@@ -29,6 +33,7 @@ func uptime() time.Duration { return time.Since(started) }
 type job struct {
 	steps []step
 
+	weight int
 	ctx    context.Context
 	queued time.Duration // by uptime
 	err    error
@@ -55,40 +60,40 @@ func (j *job) wait() error {
 type lane struct {
 	backend *backend
 	node    string
-	busy    atomic.Bool // the last batch had company
+	gather  atomic.Bool // the last batch had company, and left no backlog
 
 	mu      sync.Mutex
 	queue   []*job
-	steps   int   // in queue
-	senders int   // goroutines that have a batch in flight, or are about to take one
-	down    error // while set, jobs fail at once
+	steps   int           // in queue
+	weight  int           // in queue
+	calm    time.Duration // when there was last no backlog, by uptime
+	nearest time.Duration // the quickest round trip since the lane came up; 0 before the first
+	senders int           // goroutines that have a batch in flight, or are about to take one
+	down    error         // while set, jobs fail at once
 	probing bool
 }
 
 // do runs a job. On an idle lane the caller's own goroutine makes the round trip.
 func (l *lane) do(ctx context.Context, j *job) error {
-	if l.enqueue(ctx, j) {
-		l.sendBatch()
-		if !l.retire() {
-			go l.drain()
-		}
+	if l.enqueue(ctx, j, callWeight) && !l.retire(l.sendBatch()) {
+		go l.drain()
 	}
 	return j.wait()
 }
 
-// start queues a job, for which the caller must then wait.
-func (l *lane) start(ctx context.Context, j *job) {
-	if l.enqueue(ctx, j) {
+// start queues one of a call's several jobs, for which the caller must then wait.
+func (l *lane) start(ctx context.Context, j *job, of int) {
+	if l.enqueue(ctx, j, callWeight/of) {
 		go l.drain()
 	}
 }
 
 // enqueue reports whether the caller has become a sender.
-func (l *lane) enqueue(ctx context.Context, j *job) bool {
+func (l *lane) enqueue(ctx context.Context, j *job, overhead int) bool {
 	if j.done == nil {
 		j.done = make(chan struct{}, 1)
 	}
-	j.ctx, j.queued, j.err = ctx, uptime(), nil
+	j.ctx, j.queued, j.weight, j.err = ctx, uptime(), len(j.steps)+overhead, nil
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -96,11 +101,14 @@ func (l *lane) enqueue(ctx context.Context, j *job) bool {
 	case l.down != nil:
 		j.finish(l.down)
 		return false
-	case l.steps+len(j.steps) > maxQueuedSteps:
+	case l.weight+j.weight > maxQueuedWeight:
 		j.finish(ErrOverloaded)
 		return false
 	}
-	l.queue, l.steps = append(l.queue, j), l.steps+len(j.steps)
+	if l.steps <= maxBatchSteps {
+		l.calm = j.queued
+	}
+	l.queue, l.steps, l.weight = append(l.queue, j), l.steps+len(j.steps), l.weight+j.weight
 	if !l.needs(l.senders + 1) {
 		return false
 	}
@@ -110,13 +118,16 @@ func (l *lane) enqueue(ctx context.Context, j *job) bool {
 
 // needs reports whether the queue has work for the nth sender.
 func (l *lane) needs(nth int) bool {
-	return l.steps > 0 && nth <= eagerBatches || l.steps >= maxBatchSteps && nth <= maxBatches
+	return l.steps > 0 && nth <= eagerBatches || l.steps >= maxBatchSteps && nth <= min(eagerBatches+int(l.nearest/time.Millisecond), maxBatches)
 }
 
 // retire ends the caller's turn as a sender, unless it is still needed.
-func (l *lane) retire() bool {
+func (l *lane) retire(roundTrip time.Duration) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if roundTrip > 0 && (roundTrip < l.nearest || l.nearest == 0) {
+		l.nearest = roundTrip
+	}
 	if l.needs(l.senders) {
 		return false
 	}
@@ -125,30 +136,27 @@ func (l *lane) retire() bool {
 }
 
 func (l *lane) drain() {
-	for {
-		l.sendBatch()
-		if l.retire() {
-			return
-		}
+	for needed := true; needed; {
+		needed = !l.retire(l.sendBatch())
 	}
 }
 
-// sendBatch makes one round trip with the oldest jobs.
-func (l *lane) sendBatch() {
-	if l.busy.Load() {
+// sendBatch makes one round trip with the oldest jobs, and returns how long it took; 0 if none was made, or it failed.
+func (l *lane) sendBatch() (took time.Duration) {
+	if l.gather.Load() {
 		runtime.Gosched() // calls that have arrived, and not yet had a turn to run, can still join
 	}
 	b := batches.Get().(*batch)
 	defer b.recycle()
 	l.take(b)
-	l.busy.Store(len(b.jobs) > 2)
 	if len(b.jobs) == 0 {
-		return
+		return 0
 	}
-	l.backend.run(b)
+	took = l.backend.run(b)
 	for i := range b.scripts {
 		if s := &b.scripts[i]; s.err != nil {
 			l.suspect(s.jobs[0].steps[0].key, s.err)
+			took = 0
 			break
 		}
 	}
@@ -157,6 +165,7 @@ func (l *lane) sendBatch() {
 			j.finish(s.err)
 		}
 	}
+	return took
 }
 
 // take moves the next jobs into b, and drops those that are no longer worth sending.
@@ -169,7 +178,7 @@ func (l *lane) take(b *batch) {
 			break
 		}
 		j.err = l.tooLate(j, now)
-		taken, l.steps = taken+1, l.steps-len(j.steps)
+		taken, l.steps, l.weight = taken+1, l.steps-len(j.steps), l.weight-j.weight
 		if j.err != nil && !j.keepOnlySettlements() {
 			j.finish(nil)
 			continue
@@ -177,20 +186,21 @@ func (l *lane) take(b *batch) {
 		b.jobs, room = append(b.jobs, j), room-len(j.steps)
 	}
 	l.queue = slices.Delete(l.queue, 0, taken)
+	l.gather.Store(len(b.jobs) > 2 && len(l.queue) == 0)
 }
 
-// tooLate says why a job should not be sent. Behind a backlog a job may use only half of its time
-// in the queue: otherwise, under overload, every answer would come just too late for its caller.
+// tooLate says why a job should not be sent. Under overload a job may use only a quarter of its
+// time in the queue: otherwise every answer would come just too late for its caller.
 func (l *lane) tooLate(j *job, now time.Time) error {
 	if err := j.ctx.Err(); err != nil {
 		return err
 	}
-	waited := now.Sub(started) - j.queued
+	waited, overloaded := now.Sub(started)-j.queued, now.Sub(started)-l.calm > overloadAfter
 	deadline, set := j.ctx.Deadline()
 	switch left := deadline.Sub(now); {
 	case set && left <= 0:
 		return context.DeadlineExceeded
-	case set && left < waited && l.steps > maxBatchSteps, waited > l.backend.timeout:
+	case set && left < 3*waited && overloaded, waited > l.backend.timeout:
 		return ErrOverloaded
 	}
 	return nil

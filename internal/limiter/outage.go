@@ -57,7 +57,7 @@ func (l *lane) goDown(cause error) {
 	for _, j := range l.queue {
 		j.finish(l.down)
 	}
-	l.queue, l.steps = nil, 0
+	l.queue, l.steps, l.weight, l.nearest = nil, 0, 0, 0
 }
 
 func (l *lane) comeUp() {

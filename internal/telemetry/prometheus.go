@@ -2,12 +2,11 @@ package telemetry
 
 import (
 	"net/http"
-	"strconv"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/statsd_exporter/pkg/mapper"
 )
 
@@ -18,7 +17,11 @@ func (m *Metrics) Handler() http.Handler {
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		m.responseTime, m.storeTime, m.batchSize, collector{m},
 	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
+	gather := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := registry.Gather()
+		return append(families, m.rules.Load().families(m.opts.Mapping == nil)...), err
+	})
+	return promhttp.HandlerFor(gather, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
 }
 
 // collector reads the counts at each scrape. It describes nothing, since its series come and go with the limits.
@@ -66,13 +69,6 @@ func (s sink) flag(d *prometheus.Desc, set bool) {
 	s.gauge(d, value)
 }
 
-// labels are a series' domain, key1 and key2. Deeper levels are summed away, as in envoyproxy/ratelimit.
-func (s *Series) labels() (labels [3]string) {
-	labels[0] = s.domain
-	copy(labels[1:], s.parts)
-	return labels
-}
-
 // collectShared sends the metrics that have the names and labels of envoyproxy/ratelimit.
 func (c collector) collectShared(out sink) {
 	unknownDomains, loads := c.locked()
@@ -85,29 +81,6 @@ func (c collector) collectShared(out sink) {
 	out.counter(errors, c.ServiceErrors.Load(), "service_error")
 	for domain, n := range unknownDomains {
 		out.counter(desc(mapper.EscapeMetricName(ruleStatPrefix+domain+".domain_not_found"), "Descriptors with this unknown domain."), n)
-	}
-
-	sums := map[[3]string][len(ruleStats)]uint64{}
-	for s := range c.rules.Load().active {
-		sum := sums[s.labels()]
-		for i, stat := range ruleStats {
-			sum[i] += stat.read(s)
-		}
-		sums[s.labels()] = sum
-	}
-	const alwaysSent = 4 // so that rate() sees a rule's first denials
-	for i, stat := range ruleStats {
-		name := "ratelimit_service_rate_limit_" + stat.name
-		shallow, deep := desc(name, stat.help, "domain", "key1"), desc(name, stat.help, "domain", "key1", "key2")
-		for labels, sum := range sums {
-			switch {
-			case sum[i] == 0 && i >= alwaysSent:
-			case labels[2] == "":
-				out.counter(shallow, sum[i], labels[:2]...)
-			default:
-				out.counter(deep, sum[i], labels[:]...)
-			}
-		}
 	}
 }
 
@@ -135,18 +108,5 @@ func (c collector) collectOwn(out sink) {
 	unmatched := desc("rls_unmatched_descriptors_total", "Descriptors that reached no rule.", "domain")
 	for domain, n := range r.unmatched {
 		out.counter(unmatched, n.Load(), r.overflow[domain].domain)
-	}
-	exempt := desc("rls_exempt_total", "Descriptors that reached an exempt node.", "domain", "rule")
-	limit := desc("rls_rule_limit", "Hits that a rule allows in its window.", "domain", "rule", "window_seconds")
-	for i, s := range r.series {
-		rule, name := r.tree.Rules[i], strings.Join(s.parts, ".")
-		if rule.Exempt {
-			out.counter(exempt, s.Exempt.Load(), s.domain, name)
-		}
-		for j := range rule.Limits {
-			if l := &rule.Limits[j]; !l.Unlimited {
-				out.gauge(limit, float64(l.Count), s.domain, name, strconv.Itoa(int(l.Window().Seconds())))
-			}
-		}
 	}
 }

@@ -67,6 +67,7 @@ type Rules struct {
 	// These go by a rule's Index.
 	series   []*Series
 	paths    []string
+	names    []string // for the label rule
 	byValues []bool
 
 	unmatched map[string]*atomic.Uint64 // by domain
@@ -88,17 +89,20 @@ func (m *Metrics) Bind(tree *descriptors.Tree) *Rules {
 		return old
 	}
 	r := &Rules{
-		metrics: m, tree: tree, series: make([]*Series, n), paths: make([]string, n), byValues: make([]bool, n),
+		metrics: m, tree: tree, series: make([]*Series, n), paths: make([]string, n), names: make([]string, n), byValues: make([]bool, n),
 		unmatched: map[string]*atomic.Uint64{}, overflow: map[string]*Series{}, valued: map[valuedName]*Series{},
 	}
 	b := binder{Rules: r, known: make(map[[2]string]*Series, len(old.series)), kept: map[*Series]bool{}}
 	for i, s := range old.series {
 		b.known[[2]string{s.domain, old.paths[i]}] = s
 	}
+	domains := map[string]bool{}
 	for _, d := range tree.Domains {
-		b.bind(d.Root, rulePart(d.Name), nil, false)
-		if r.unmatched[d.Name], r.overflow[d.Name] = old.unmatched[d.Name], old.overflow[d.Name]; r.overflow[d.Name] == nil {
-			r.unmatched[d.Name], r.overflow[d.Name] = new(atomic.Uint64), &Series{domain: rulePart(d.Name), parts: []string{overflowPart}}
+		domain := unique(domains, rulePart(d.Name))
+		b.named = map[string]bool{}
+		b.bind(d.Root, domain, nil, false)
+		if r.unmatched[d.Name], r.overflow[d.Name] = old.unmatched[d.Name], old.overflow[d.Name]; r.overflow[d.Name] == nil || r.overflow[d.Name].domain != domain {
+			r.unmatched[d.Name], r.overflow[d.Name] = new(atomic.Uint64), &Series{domain: domain, parts: []string{overflowPart}}
 		}
 	}
 	old.mu.RLock()
@@ -116,6 +120,16 @@ type binder struct {
 	*Rules
 	known map[[2]string]*Series
 	kept  map[*Series]bool // of the rules that count by values
+	named map[string]bool  // in this domain
+}
+
+// unique tells apart names that look alike once they are spelled for metrics, as a:b and a|b do.
+func unique(taken map[string]bool, name string) string {
+	for i, first := 2, name; taken[name]; i++ {
+		name = fmt.Sprintf("%s_%d", first, i)
+	}
+	taken[name] = true
+	return name
 }
 
 func (b *binder) bind(parent *descriptors.Node, domain string, above []string, byValues bool) {
@@ -125,11 +139,7 @@ func (b *binder) bind(parent *descriptors.Node, domain string, above []string, b
 		if n.Value != "" {
 			part += "_" + rulePart(n.Value)
 		}
-		for i, first := 2, part; taken[part]; i++ { // a:b and a|b are both a_b
-			part = fmt.Sprintf("%s_%d", first, i)
-		}
-		taken[part] = true
-		parts, byValues := append(slices.Clip(above), part), byValues || n.ValueToMetric
+		parts, byValues := append(slices.Clip(above), unique(taken, part)), byValues || n.ValueToMetric
 
 		if n.IsRule() {
 			path := n.Path()
@@ -137,7 +147,7 @@ func (b *binder) bind(parent *descriptors.Node, domain string, above []string, b
 			if s == nil || !slices.Equal(s.parts, parts) {
 				s = &Series{domain: domain, parts: parts}
 			}
-			b.series[n.Index], b.paths[n.Index] = s, path
+			b.series[n.Index], b.paths[n.Index], b.names[n.Index] = s, path, unique(b.named, strings.Join(parts, "."))
 			if b.byValues[n.Index] = (byValues || n.DetailedMetric) && !n.Exempt; b.byValues[n.Index] {
 				b.kept[s] = true
 			}

@@ -66,11 +66,11 @@ var (
 
 // nodes writes a list of nodes. A rule has metadata only where the reference does not lose it, and
 // its nested maps all have one key: the reference merges into a rule's own map, which later calls then show.
-func nodes(random *rand.Rand, depth int, noMetadata bool) string {
+func nodes(random *rand.Rand, depth int, otherKeys, noMetadata bool) string {
 	var list, taken []string
 	for range 2 + random.IntN(5) {
 		key, value := pick(random, keys...), pick(random, values...)
-		if slices.Contains(taken, key+"="+value) {
+		if slices.Contains(taken, key+"="+value) || key == "w*" && value == "" && !otherKeys {
 			continue
 		}
 		taken = append(taken, key+"="+value)
@@ -98,7 +98,7 @@ func nodes(random *rand.Rand, depth int, noMetadata bool) string {
 			}
 		}
 		if depth < 3 && random.IntN(2) == 0 {
-			fields = append(fields, "descriptors: "+nodes(random, depth+1, byValue))
+			fields = append(fields, "descriptors: "+nodes(random, depth+1, otherKeys, byValue))
 		}
 		list = append(list, "{"+strings.Join(fields, ", ")+"}")
 	}
@@ -126,9 +126,9 @@ func start(t *testing.T, binary, limits string, env ...string) side {
 
 func compare(t *testing.T, rls string, seed int, total *tally) {
 	random := rand.New(rand.NewPCG(uint64(seed), 0))
-	// Where a * in a key matches another key, the reference garbles the rule's name and loses its metadata.
+	// Where a * in a key matches another key or a value, the reference garbles the rule's name and loses its metadata.
 	otherKeys := seed%5 == 4
-	limits := "domain: d\ndescriptors: " + nodes(random, 1, otherKeys)
+	limits := "domain: d\ndescriptors: " + nodes(random, 1, otherKeys, otherKeys)
 	mode := []string{"SHADOW_MODE=false", "SHADOW_MODE=false", "SHADOW_MODE=true", "QUOTA_MODE=true"}[seed%4]
 	if mode == "QUOTA_MODE=true" { // in the reference a shadow rule is then a quota that always has room
 		limits = strings.ReplaceAll(limits, "shadow_mode: true", "shadow_mode: false")

@@ -127,7 +127,7 @@ function counters({ rule, limits }, wasReset) {
   return [
     ruleLine(wasReset ? "Reset under" : "Rule:", rule),
     ...limits.map(({ limit, used, remaining, reset_seconds: wait }) =>
-      el("p", remaining ? "" : "denied", `${limit}: ${used} used, ${remaining} remaining${wait ? `, next slot in ${wait} s` : ""}`)),
+      el("p", remaining ? "" : "denied", `${limit}: ${used} used, ${remaining} remaining${wait ? `, next slot in ${wait}\u00a0s` : ""}`)),
   ];
 }
 
@@ -159,7 +159,7 @@ function sighting({ domain, entries, count, altered }, buttonId, ...details) {
     $(buttonId).click();
     $("lookup").scrollIntoView({ block: "nearest" });
   };
-  const text = el("code", "", el("span", "dim", `${domain} `), words(entries).join(" "));
+  const text = el("code", "", el("span", "dim", `${domain} `), words(entries).join(" ").replace(/=([0-9a-f]{12})[0-9a-f]{52}\b/g, "=$1…"));
   return el("li", "", text, el("span", "number", count.toLocaleString()), button, ...details);
 }
 
