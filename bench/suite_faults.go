@@ -99,9 +99,9 @@ func (b *bench) recovery(s *stack.Session) {
 // refusals gives `rls check` files past its limits, with its memory capped.
 func (b *bench) refusals(s *stack.Session) {
 	heading("Files past the limits, under `ulimit -d`", "File", "Cap MiB", "ms", "What `rls check` says")
-	aliases := "domain: d\nx-0: &a0 []\n"
+	aliases := []byte("domain: d\nx-0: &a0 []\n")
 	for i := 1; i <= 30; i++ {
-		aliases += fmt.Sprintf("x-%d: &a%[1]d [{key: l, descriptors: *a%d}, {key: r, descriptors: *a%[2]d}]\n", i, i-1)
+		aliases = fmt.Appendf(aliases, "x-%d: &a%[1]d [{key: l, descriptors: *a%d}, {key: r, descriptors: *a%[2]d}]\n", i, i-1)
 	}
 	for _, c := range []struct {
 		name, text string
@@ -109,7 +109,7 @@ func (b *bench) refusals(s *stack.Session) {
 	}{
 		{"100 MiB", strings.Repeat("#", 100<<20), 256},
 		{"16 million list items", "x-a: [" + strings.Repeat("1,", 16_000_000) + "]", 256},
-		{"2^30 nodes by aliases", aliases + "descriptors: *a30", 512},
+		{"2^30 nodes by aliases", string(aliases) + "descriptors: *a30", 512},
 		{"5,000 levels", "domain: d\ndescriptors: " + strings.Repeat("[{key: k, descriptors: ", 4999) + "[]" + strings.Repeat("}]", 4999), 256},
 		{"200,001 rules written out", manyRules(200_000, 1), 1024},
 	} {

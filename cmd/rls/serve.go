@@ -107,6 +107,9 @@ func (c *serveCmd) Run(ctx context.Context, out *console, inherited *inheritance
 
 func (c *serveCmd) validate() error {
 	var errs []error
+	if c.GRPC == "" || c.GRPC == "off" {
+		errs = append(errs, errors.New("--grpc needs an address"))
+	}
 	for _, name := range []string{c.Answers.LimitHeader, c.Answers.RemainingHeader, c.Answers.ResetHeader} {
 		if !httpguts.ValidHeaderFieldName(name) {
 			errs = append(errs, fmt.Errorf("%q cannot be a header's name", name))
@@ -148,7 +151,7 @@ func (a *app) serve(srv *server.Server, ports ports, token string) {
 		where = append(where, "admin", ports.admin.URL())
 	}
 	if ports.metrics != nil {
-		metrics := a.metrics.Handler()
+		metrics := access.Policy{Token: token, Loopback: ports.metrics.Loopback()}.OwnHost(a.metrics.Handler())
 		srv.ServeHandler(ports.metrics, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path != a.Telemetry.MetricsPath {
 				http.NotFound(w, r)

@@ -24,13 +24,12 @@ func (a *app) listen(ctx context.Context) (p ports, err error) {
 		name, addr string
 		port       **server.Port
 	}{{"grpc", a.GRPC, &p.grpc}, {"http", a.HTTP, &p.http}, {"admin", a.Admin, &p.admin}, {"metrics", a.Telemetry.Metrics, &p.metrics}} {
-		isGRPC := want.name == "grpc"
-		if (want.addr == "off" || want.addr == "") && !isGRPC {
+		if want.addr == "off" || want.addr == "" {
 			continue
 		}
 		var config *tls.Config
 		if source != nil && slices.Contains(a.TLS.Ports, want.name) {
-			config = source.Server(isGRPC && a.TLS.ClientCA != "", a.TLS.ClientName)
+			config = source.Server(want.name == "grpc" && a.TLS.ClientCA != "", a.TLS.ClientName)
 		}
 		if *want.port, err = server.Listen(ctx, want.addr, config); err != nil {
 			return p, fmt.Errorf("--%s: %w", want.name, err)

@@ -81,12 +81,11 @@ func (o Options) rlconfig(w http.ResponseWriter, _ *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	out := bufio.NewWriter(w)
 	for _, rule := range tree.Rules {
-		name := rule.Domain.Name
+		levels := []string{rule.Domain.Name}
 		for _, n := range rule.Lineage() {
-			if name += "." + n.Key; n.Value != "" {
-				name += "_" + n.Value
-			}
+			levels = append(levels, n.Joined())
 		}
+		name := strings.Join(levels, ".")
 		for _, limit := range rule.Limits {
 			fmt.Fprintf(out, "%s: unit=%s requests_per_unit=%d, shadow_mode: %t, quota_mode: %t",
 				strings.ReplaceAll(name, "\n", " "), strings.ToUpper(limit.Unit.String()), limit.Count, rule.Shadow, rule.Quota)

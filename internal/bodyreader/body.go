@@ -166,7 +166,7 @@ func searchMultipart(data []byte, boundary string, fs findings) bool {
 	for parts := multipart.NewReader(bytes.NewReader(data), boundary); ; {
 		part, err := parts.NextRawPart()
 		if err != nil {
-			return err == io.EOF //nolint:errorlint // a wrapped EOF is a body that was cut short
+			return err == io.EOF // a wrapped EOF is a body that was cut short
 		}
 		dispositions := part.Header.Values("Content-Disposition")
 		if len(dispositions) != 1 || part.FormName() == "" || encodedName.MatchString(dispositions[0]) {

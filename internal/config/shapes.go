@@ -46,7 +46,7 @@ func (r *reader) object(n *yaml.Node, s *shape) (fields, bool) {
 	fs, ok := r.mapping(n, s.what)
 	atTop := s == &fileShape || s == &suiteShape // where x- fields hold anchors
 	for _, f := range fs {
-		if !slices.Contains(s.fields, f.name) && !(atTop && strings.HasPrefix(f.name, "x-")) {
+		if known := slices.Contains(s.fields, f.name) || atTop && strings.HasPrefix(f.name, "x-"); !known {
 			r.strayField(f, s)
 		}
 	}

@@ -39,10 +39,11 @@ type XDS struct {
 	Defaults               descriptors.Settings
 	Log                    *slog.Logger
 
-	accepted string // the version in force
-	tried    uint64 // a digest of the last snapshot, good or bad
-	refusal  error  // what was wrong with it
-	failing  bool
+	accepted string    // the version in force
+	tried    uint64    // a digest of the last snapshot, good or bad
+	refusal  error     // what was wrong with it
+	heard    time.Time // of the last response
+	failing  bool      // and logged as such
 }
 
 // Run calls apply for each new snapshot until ctx ends. While the server is away, the limits stay.
@@ -51,7 +52,7 @@ func (x *XDS) Run(ctx context.Context, apply func(Update)) {
 		opened := time.Now()
 		err := x.follow(ctx, apply)
 		if time.Since(opened) > x.MaxBackoff {
-			wait = x.MinBackoff
+			wait, x.failing = x.MinBackoff, x.failing && x.heard.Before(opened)
 		}
 		if ctx.Err() == nil && !x.failing && !errors.Is(err, io.EOF) {
 			x.failing = true
@@ -96,6 +97,7 @@ func (x *XDS) follow(ctx context.Context, apply func(Update)) error {
 		if err != nil {
 			return err
 		}
+		x.heard = time.Now()
 		if isNew := x.consider(response, apply); !isNew && x.refusal != nil && !sleep(ctx, time.Second) {
 			return ctx.Err() // servers answer a refusal with the same snapshot, as fast as they are asked
 		}

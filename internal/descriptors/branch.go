@@ -45,7 +45,7 @@ func (n *Node) Add(child *Node) (twin *Node) {
 	}
 	n.Children = append(n.Children, child)
 	if strings.Contains(child.Key, "*") && child.Regex == nil {
-		n.wildKeys = append(n.wildKeys, wildKey{child, strings.Split(joined(child.Key, child.Value), "*")})
+		n.wildKeys = append(n.wildKeys, wildKey{child, strings.Split(child.Joined(), "*")})
 	}
 	return nil
 }
@@ -57,11 +57,12 @@ type wildKey struct {
 	glob glob
 }
 
-func joined(key, value string) string {
-	if value == "" {
-		return key
+// Joined is key_value, or the key alone: the node's name in envoyproxy/ratelimit.
+func (n *Node) Joined() string {
+	if n.Value == "" {
+		return n.Key
 	}
-	return key + "_" + value
+	return n.Key + "_" + n.Value
 }
 
 func (b *branch) add(n *Node) (twin *Node) {

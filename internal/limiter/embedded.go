@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"hash/maphash"
+	"maps"
 	"net"
 	"strings"
 	"sync"
@@ -145,9 +146,7 @@ func (e *embedded) sweep(index int) {
 	e.size -= before - len(shard)
 	if len(shard) < before*3/4 {
 		e.shards[index] = make(map[string]embeddedValue, len(shard))
-		for key, value := range shard {
-			e.shards[index][key] = value
-		}
+		maps.Copy(e.shards[index], shard)
 	}
 }
 

@@ -1,7 +1,6 @@
 package limiter
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -19,33 +18,15 @@ import (
 	"rls/internal/stack"
 )
 
-// logBook is a log that a test can read while it is written.
-type logBook struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBook) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBook) count(text string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Count(b.text.String(), text)
-}
-
-func (b *logBook) wantOneOutage(t *testing.T) {
+func wantOneOutage(t *testing.T, b *stack.Inbox) {
 	t.Helper()
-	if gone, back := b.count("level=ERROR"), b.count("the store is back"); gone != 1 || back != 1 || b.count("\n") != 2 {
-		t.Errorf("want one line when the store goes and one when it is back, got:\n%s", &b.text)
+	if gone, back := b.Count("level=ERROR"), b.Count("the store is back"); gone != 1 || back != 1 || b.Count("\n") != 2 {
+		t.Errorf("want one line when the store goes and one when it is back, got:\n%s", b)
 	}
 }
 
-func openLogged(t *testing.T, opts Options) (*Limiter, *logBook) {
-	book := new(logBook)
+func openLogged(t *testing.T, opts Options) (*Limiter, *stack.Inbox) {
+	book := new(stack.Inbox)
 	opts.Log = slog.New(slog.NewTextHandler(book, nil))
 	return open(t, opts), book
 }
@@ -130,7 +111,7 @@ func TestStartsWithoutRedis(t *testing.T) {
 	}
 	server.Restart()
 	stack.Await(t, "counting", func() bool { return counts(l, "a") })
-	log.wantOneOutage(t)
+	wantOneOutage(t, log)
 	if !l.main.whole.Load() {
 		t.Error("the server was not surveyed when it came")
 	}
@@ -166,7 +147,7 @@ func TestFrozenRedis(t *testing.T) {
 	}
 	server.Signal(syscall.SIGCONT)
 	stack.Await(t, "counting", func() bool { return counts(l, "a") })
-	log.wantOneOutage(t)
+	wantOneOutage(t, log)
 }
 
 func TestFlushedScriptGoesUnseen(t *testing.T) {
@@ -208,8 +189,8 @@ func TestLostReplyIsNotSentAgain(t *testing.T) {
 				t.Errorf("%q: charged %d times", topology, n)
 			}
 		}
-		if log.count("\n") != 0 {
-			t.Errorf("a lost connection was taken for an outage:\n%s", &log.text)
+		if log.Count("\n") != 0 {
+			t.Errorf("a lost connection was taken for an outage:\n%s", log)
 		}
 	}
 }
@@ -227,7 +208,7 @@ func TestFullRedisIsAStoreError(t *testing.T) {
 	if n := used(t, l, charge(l, "a", per(9, hour))); n != 0 {
 		t.Errorf("the failed call was charged %d", n)
 	}
-	log.wantOneOutage(t)
+	wantOneOutage(t, log)
 }
 
 func TestEvictionIsWarnedOf(t *testing.T) {
@@ -238,7 +219,7 @@ func TestEvictionIsWarnedOf(t *testing.T) {
 	stack.Await(t, "the warning", func() bool {
 		i++
 		server.Do("set", fmt.Sprint("filler", i), strings.Repeat("x", 100_000), "ex", 1000)
-		return log.count("evicting keys") == 1
+		return log.Count("evicting keys") == 1
 	})
 }
 
@@ -293,8 +274,8 @@ func TestPasswordFileIsReadAgain(t *testing.T) {
 	stack.Await(t, "the outage", func() bool { return !counts(l, "a") && l.Err() != nil })
 	stack.WriteFile(t, redis.PasswordFile, "second\n")
 	stack.Await(t, "counting", func() bool { return counts(l, "a") })
-	if log.count("first")+log.count("second") > 0 {
-		t.Errorf("the log has a password:\n%s", &log.text)
+	if log.Count("first")+log.Count("second") > 0 {
+		t.Errorf("the log has a password:\n%s", log)
 	}
 }
 
@@ -397,7 +378,7 @@ func TestLateCallIsDroppedButItsSpentCostIsNot(t *testing.T) {
 	ctx, cancel := context.WithDeadline(t.Context(), time.Now().Add(-second))
 	defer cancel()
 	for _, checks := range [][]Check{{calls}, {calls, tokens.as(Spent, 40)}} {
-		if err := r.Decide(ctx, &Call{Checks: checks}); !errors.Is(err, context.DeadlineExceeded) {
+		if err := r.Decide(ctx, &Call{Checks: checks}); !errors.Is(err, ErrLate) {
 			t.Errorf("got the error %v", err)
 		}
 	}

@@ -192,14 +192,11 @@ func (l *lane) take(b *batch) {
 // tooLate says why a job should not be sent. Under overload a job may use only a quarter of its
 // time in the queue: otherwise every answer would come just too late for its caller.
 func (l *lane) tooLate(j *job, now time.Time) error {
-	if err := j.ctx.Err(); err != nil {
-		return err
-	}
 	waited, overloaded := now.Sub(started)-j.queued, now.Sub(started)-l.calm > overloadAfter
 	deadline, set := j.ctx.Deadline()
 	switch left := deadline.Sub(now); {
-	case set && left <= 0:
-		return context.DeadlineExceeded
+	case set && left <= 0, j.ctx.Err() != nil:
+		return ErrLate
 	case set && left < 3*waited && overloaded, waited > l.backend.timeout:
 		return ErrOverloaded
 	}

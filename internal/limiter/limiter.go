@@ -16,8 +16,11 @@ import (
 // MaxChecks is the most checks that a call may have.
 const MaxChecks = 8192
 
-// ErrOverloaded is returned for a call that was dropped, uncharged, because too many were waiting.
-var ErrOverloaded = errors.New("more calls are waiting than the store can answer in time")
+// These are returned for a call that was dropped uncharged.
+var (
+	ErrOverloaded = errors.New("more calls are waiting than the store can answer in time")
+	ErrLate       = errors.New("the caller's time ran out before the call's turn")
+)
 
 // Options configure a Limiter. The zero value counts in the embedded store.
 type Options struct {

@@ -52,8 +52,7 @@ func (l *lane) goDown(cause error) {
 	if l.down == nil && l.backend.ctx.Err() == nil {
 		l.backend.log.Error("the store is not answering; on_store_error decides until it is back", "node", l.node, "error", cause)
 	}
-	// Not wrapped: a timeout of the store's must not pass for the end of a caller's deadline.
-	l.down = fmt.Errorf("the store is not answering: %s", cause.Error())
+	l.down = fmt.Errorf("the store is not answering: %w", cause)
 	for _, j := range l.queue {
 		j.finish(l.down)
 	}

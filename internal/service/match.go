@@ -39,8 +39,8 @@ func (d *decision) match() {
 			t := d.addTarget(i, m.Rule, m.Rule.Settings)
 			for j := range m.Rule.Limits {
 				d.addCheck(t, &m.Rule.Limits[j])
-				replaced = noteReplaced(replaced, &m.Rule.Limits[j])
 			}
+			replaced = noteReplaced(replaced, m.Rule)
 		}
 	}
 
@@ -59,12 +59,15 @@ func (d *decision) match() {
 	}
 }
 
-func noteReplaced(replaced map[string]bool, by *descriptors.Limit) map[string]bool {
-	for _, name := range by.Replaces {
-		if replaced == nil {
-			replaced = map[string]bool{}
+// noteReplaced passes over a shadow rule, which must not lift a limit that is enforced.
+func noteReplaced(replaced map[string]bool, by *descriptors.Node) map[string]bool {
+	for i := 0; i < len(by.Limits) && !by.Shadow; i++ {
+		for _, name := range by.Limits[i].Replaces {
+			if replaced == nil {
+				replaced = map[string]bool{}
+			}
+			replaced[name] = true
 		}
-		replaced[name] = true
 	}
 	return replaced
 }

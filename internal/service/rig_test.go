@@ -125,7 +125,7 @@ func (r *rig) wantMetrics(lines ...string) {
 	page := r.metrics()
 	for _, line := range lines {
 		if !strings.Contains(page, line+"\n") {
-			r.Errorf("the metrics lack %s:\n%s", line, page[strings.Index(page, "# HELP ratelimit"):])
+			r.Errorf("the metrics lack %s:\n%s", line, page)
 		}
 	}
 }

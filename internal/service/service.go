@@ -104,9 +104,9 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 	case err == nil:
 		d.count()
 		d.answerFromResults()
-	case errors.Is(err, context.Canceled) || ctx.Err() != nil:
+	case errors.Is(err, limiter.ErrLate):
 		s.opts.Metrics.Late.Add(1)
-		return cmp.Or(ctx.Err(), err)
+		return err
 	default:
 		s.opts.Metrics.CountStoreError(errors.Is(err, limiter.ErrOverloaded))
 		if !d.answerByPolicy() {

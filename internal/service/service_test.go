@@ -20,7 +20,7 @@ descriptors:
   - {key: group, rate_limit: {unit: minute, requests_per_unit: 10, name: shared}}
   - {key: route, rate_limit: {unit: minute, requests_per_unit: 3}}
   - {key: vip, rate_limit: {unit: minute, requests_per_unit: 100, replaces: [name: shared]}}
-  - {key: trial, shadow_mode: true, response_headers: true, rate_limit: {unit: minute, requests_per_unit: 5}}
+  - {key: trial, shadow_mode: true, response_headers: true, rate_limit: {unit: minute, requests_per_unit: 5, replaces: [name: shared]}}
   - {key: tokens, rate_limit: {unit: hour, requests_per_unit: 1000}}
   - {key: credits, cost: prepaid, rate_limit: {unit: hour, requests_per_unit: 1000}}
   - {key: free, rate_limit: {unlimited: true}}
@@ -62,7 +62,7 @@ func TestShadowRule(t *testing.T) {
 	if n := r.repeat(19, desc("trial=t")); n != 19 {
 		t.Fatalf("%d passed", n)
 	}
-	if a := r.want("admitted: ok 0/5 60s, ok 2/3 60s", desc("trial=t"), desc("route=r")); a.ShadowDeniedBy != "trial" || a.DeniedBy != "" {
+	if a := r.want("admitted: ok 0/5 60s, ok 9/10 60s", desc("trial=t"), desc("group=g")); a.ShadowDeniedBy != "trial" || a.DeniedBy != "" {
 		t.Errorf("got %+v", a)
 	}
 	r.wantMetrics(

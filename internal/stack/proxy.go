@@ -42,11 +42,11 @@ static_resources:
 func StartTwemproxy(o Owner, servers ...*Redis) string {
 	o.Helper()
 	path, socket := Tool(o, "nutcracker"), SocketPath(o)
-	config := fmt.Sprintf("pool:\n  listen: %s\n  redis: true\n  hash: murmur\n  distribution: ketama\n  servers:\n", socket)
+	config := fmt.Appendf(nil, "pool:\n  listen: %s\n  redis: true\n  hash: murmur\n  distribution: ketama\n  servers:\n", socket)
 	for _, server := range servers {
-		config += "   - " + server.Addr + ":1\n"
+		config = fmt.Appendf(config, "   - %s:1\n", server.Addr)
 	}
-	file := WriteFile(o, filepath.Join(o.TempDir(), "pool.yml"), config)
+	file := WriteFile(o, filepath.Join(o.TempDir(), "pool.yml"), string(config))
 	p := Start(o, Command{Path: path, Args: []string{"-c", file, "-a", "127.0.0.1", "-s", Port(FreeAddr(o))}})
 	p.Await("twemproxy's socket", func() bool {
 		_, err := os.Stat(socket)

@@ -14,6 +14,8 @@ const (
 	serviceStatPrefix = "ratelimit.service."
 )
 
+func domainNotFoundStat(domain string) string { return ruleStatPrefix + domain + ".domain_not_found" }
+
 // ruleStats are a series' counts under the names of envoyproxy/ratelimit.
 var ruleStats = [...]struct {
 	name, help string
@@ -39,7 +41,7 @@ func (m *Metrics) dotted() map[string]uint64 {
 		"ratelimit_server." + grpcMethod + ".total_requests":       m.responseTimes().GetSampleCount(),
 	}
 	for domain, n := range unknownDomains {
-		counts[ruleStatPrefix+domain+".domain_not_found"] = n
+		counts[domainNotFoundStat(domain)] = n
 	}
 	for s := range m.rules.Load().active {
 		prefix := ruleStatPrefix + s.domain + "." + strings.Join(s.parts, ".") + "."

@@ -79,8 +79,12 @@ func (c collector) collectShared(out sink) {
 	errors := desc("ratelimit_service_should_rate_limit_error", "Calls that the store did not decide, or that were malformed.", "err_type")
 	out.counter(errors, c.StoreErrors.Load(), "redis_error")
 	out.counter(errors, c.ServiceErrors.Load(), "service_error")
+	notFound := map[string]uint64{} // domains that differ may have one name
 	for domain, n := range unknownDomains {
-		out.counter(desc(mapper.EscapeMetricName(ruleStatPrefix+domain+".domain_not_found"), "Descriptors with this unknown domain."), n)
+		notFound[mapper.EscapeMetricName(domainNotFoundStat(domain))] += n
+	}
+	for name, n := range notFound {
+		out.counter(desc(name, "Descriptors with this unknown domain."), n)
 	}
 }
 

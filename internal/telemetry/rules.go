@@ -32,7 +32,7 @@ type Series struct {
 	parts  []string // one for each level
 	// rule is the series of the rule, for one that is named after values. It is counted too, for the status page.
 	rule *Series
-	// byValues is what of within and over was counted through such a series.
+	// These are what of within and over was counted through such series.
 	withinByValues, overByValues atomic.Uint64
 }
 
@@ -135,11 +135,7 @@ func unique(taken map[string]bool, name string) string {
 func (b *binder) bind(parent *descriptors.Node, domain string, above []string, byValues bool) {
 	taken := make(map[string]bool, len(parent.Children))
 	for _, n := range parent.Children {
-		part := rulePart(n.Key)
-		if n.Value != "" {
-			part += "_" + rulePart(n.Value)
-		}
-		parts, byValues := append(slices.Clip(above), unique(taken, part)), byValues || n.ValueToMetric
+		parts, byValues := append(slices.Clip(above), unique(taken, rulePart(n.Joined()))), byValues || n.ValueToMetric
 
 		if n.IsRule() {
 			path := n.Path()
@@ -201,8 +197,9 @@ func (r *Rules) Series(domain string, rule *descriptors.Node, entries []descript
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.valued[name] == nil {
-		name.domain = r.tree.Domain(domain).Name // not a piece of the request
-		r.valued[name] = &Series{domain: own.domain, parts: parts, rule: name.rule}
+		// Copies, since a piece of the request would keep all of it in memory.
+		name.domain, name.parts = strings.Clone(domain), strings.Clone(name.parts)
+		r.valued[name] = &Series{domain: own.domain, parts: strings.Split(name.parts, "\n"), rule: name.rule}
 	}
 	return r.valued[name]
 }

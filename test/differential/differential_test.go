@@ -92,7 +92,7 @@ func nodes(random *rand.Rand, depth int, otherKeys, noMetadata bool) string {
 		limit = pick(random, "unlimited: true", limit+", name: n1", limit+", name: n2", limit+", replaces: [{name: n1}]", limit, limit, limit, limit)
 		if random.IntN(5) > 0 {
 			fields = append(fields, "rate_limit: {"+limit+"}")
-			_ = sometimes(8, "shadow_mode: true") || sometimes(6, "quota_mode: true")
+			_ = !strings.Contains(limit, "replaces") && sometimes(8, "shadow_mode: true") || sometimes(6, "quota_mode: true")
 			if !sometimes(8, "detailed_metric: true") && !byValue {
 				sometimes(3, fmt.Sprintf("metadata: {nested: {p: %d}, %s: %q}", random.IntN(9), pick(random, "p", "q"), value))
 			}

@@ -98,7 +98,7 @@ func (v visitor) send(line, body string) reply {
 	conn := v.open(line, body)
 	defer conn.Close()
 	method, _, _ := strings.Cut(line, " ")
-	return readReply(http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: method})) //nolint:bodyclose // readReply does
+	return readReply(http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: method}))
 }
 
 // passes sends a request so many times, and checks that the first n get the status and the rest 429.

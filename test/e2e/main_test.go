@@ -150,7 +150,7 @@ func fetchWith(config *tls.Config, method, url, body string, headers ...string) 
 			r.Header.Add(name, value)
 		}
 	}
-	return readReply((&http.Transport{DisableKeepAlives: true, TLSClientConfig: config}).RoundTrip(r)) //nolint:bodyclose // readReply does
+	return readReply((&http.Transport{DisableKeepAlives: true, TLSClientConfig: config}).RoundTrip(r))
 }
 
 func fetch(method, url, body string, headers ...string) reply {

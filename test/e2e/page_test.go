@@ -74,7 +74,7 @@ func TestStatusPage(t *testing.T) {
 	b.do(chromedp.Navigate("http://anyone:t0ken@" + s.Admin + "/"))
 	b.awaitText("store", redis.Addr)
 	b.awaitText("rules", "route=login", "5 per minute", "10 per 60 seconds")
-	b.awaitText("denied", "account="+descriptors.HashEmail("someone@example.com"), markup)
+	b.awaitText("denied", "account="+descriptors.HashEmail("someone@example.com")[:12], markup)
 	b.awaitText("unmatched", "did you mean account?", "no file has the domain", markup)
 	wantNotIn(t, b.value("document.body.innerText"), "example.com")
 	if got := b.value("[document.title, document.querySelectorAll('img, b').length]"); got != "rls,0" {
@@ -86,7 +86,7 @@ func TestStatusPage(t *testing.T) {
 	})
 
 	// The client that is denied most is inspected, and unblocked.
-	b.do(chromedp.SendKeys(chromedp.CSS("#entries"), "route=login\nremote_adress=192.0.2.1"))
+	b.do(chromedp.SendKeys(chromedp.CSS("#entries"), "route=login\nremote_addrss=192.0.2.1"))
 	b.click("#explain")
 	b.awaitText("result", "did you mean remote_address?", "Nearest: route=login,remote_address")
 	b.value(`document.querySelector("#denied button").click()`)

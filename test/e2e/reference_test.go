@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
@@ -94,31 +93,6 @@ func TestVariableThatCannotBeHonouredStopsStartUp(t *testing.T) {
 	}
 }
 
-// inbox gathers what a stand-in collector receives.
-type inbox struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *inbox) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *inbox) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func (b *inbox) await(t *testing.T, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		stack.Await(t, part, func() bool { return strings.Contains(b.String(), part) })
-	}
-}
-
 // fourCallsThenStop leaves it to the last flush to send the counts.
 func fourCallsThenStop(t *testing.T, env ...string) {
 	_, variables := stack.FileVariables(t, "{domain: d, descriptors: [{key: ip, value: 192.0.2.1, descriptors: [{key: k, rate_limit: {unit: hour, requests_per_unit: 3}}]}]}", startRedis(t).Addr)
@@ -132,7 +106,7 @@ func TestStatsd(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	stack.Must(t, err)
 	defer listener.Close()
-	var got inbox
+	var got stack.Inbox
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			_, _ = io.Copy(&got, conn)
@@ -140,7 +114,7 @@ func TestStatsd(t *testing.T) {
 	}()
 	fourCallsThenStop(t, "USE_STATSD=true", "STATSD_PORT="+stack.Port(listener.Addr().String()))
 	const rule = "ratelimit.service.rate_limit.d.ip_192_0_2_1.k."
-	got.await(t, rule+"total_hits.__env=test:4|c\n", rule+"within_limit.__env=test:3|c\n", rule+"over_limit.__env=test:1|c\n", rule+"near_limit.__env=test:1|c\n",
+	got.Await(t, rule+"total_hits.__env=test:4|c\n", rule+"within_limit.__env=test:3|c\n", rule+"over_limit.__env=test:1|c\n", rule+"near_limit.__env=test:1|c\n",
 		"ratelimit_server.ShouldRateLimit.total_requests.__env=test:4|c\n", "ratelimit_server.ShouldRateLimit.response_time.__env=test:", "|ms|@")
 }
 
@@ -148,16 +122,16 @@ func TestDogStatsd(t *testing.T) {
 	socket, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
 	stack.Must(t, err)
 	defer socket.Close()
-	var got inbox
+	var got stack.Inbox
 	go bufio.NewReaderSize(socket.(*net.UDPConn), 64<<10).WriteTo(&got) //nolint:errcheck // until the socket closes
 	fourCallsThenStop(t, "USE_DOG_STATSD=true", "STATSD_PORT="+stack.Port(socket.LocalAddr().String()), "USE_DOG_STATSD_MOGRIFIERS=HITS",
 		`DOG_STATSD_MOGRIFIER_HITS_PATTERN=^ratelimit\.service\.rate_limit\.(\w+)\.(.*)\.(total_hits)$`,
 		"DOG_STATSD_MOGRIFIER_HITS_NAME=limits.$3_count", "DOG_STATSD_MOGRIFIER_HITS_TAGS=domain:$1,rule:$2")
-	got.await(t, "limits.total_hits_count:4|c|#env:test,domain:d,rule:ip_192_0_2_1.k\n", "ratelimit.service.config_load_success:1|c|#env:test\n")
+	got.Await(t, "limits.total_hits_count:4|c|#env:test,domain:d,rule:ip_192_0_2_1.k\n", "ratelimit.service.config_load_success:1|c|#env:test\n")
 }
 
 func TestTraces(t *testing.T) {
-	var got inbox
+	var got stack.Inbox
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&got, r.Body) }))
 	defer collector.Close()
 	_, env := stack.FileVariables(t, perHour(1), startRedis(t).Addr)

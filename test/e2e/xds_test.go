@@ -34,7 +34,7 @@ type controlPlane struct {
 	cache      cache.SnapshotCache
 	server     *grpc.Server
 	// heard has a line for each request: its version, and its error if it is a NACK.
-	heard   inbox
+	heard   stack.Inbox
 	streams atomic.Int64
 	// resetting ends each stream at once, with no error.
 	resetting atomic.Bool
@@ -76,7 +76,7 @@ func (c *controlPlane) publish(version string, resources ...string) {
 }
 
 func (c *controlPlane) awaitACK(version string) {
-	c.heard.await(c.t, fmt.Sprintf(`version %q error ""`, version))
+	c.heard.Await(c.t, fmt.Sprintf(`version %q error ""`, version))
 }
 
 func costing(cost uint64, r *rlsv3.RateLimitRequest) *rlsv3.RateLimitRequest {
@@ -157,7 +157,7 @@ func TestEnvoyGateway(t *testing.T) {
 	get(s.Admin, "/rlconfig").want(t, http.StatusOK, "unit=WEEK", "unit=YEAR")
 
 	plane.publish("2", gatewayLimits(`,{"key":"rule-0-match-0","rateLimit":{"unit":"HOUR","requestsPerUnit":50}}`))
-	plane.heard.await(t, `version "1" error "xDS resource \"default/eg/http\": \"rule-0-match-0\" under`, "is given twice")
+	plane.heard.Await(t, `version "1" error "xDS resource \"default/eg/http\": \"rule-0-match-0\" under`, "is given twice")
 	awaitMetric(t, metrics, "rls_config_last_reload_successful 0")
 	if admitted(mustCall(t, conn, request(gatewayDomain, route+"rule-0-match-0=one"))) || strings.Count(s.Log(), "level=ERROR") != 1 {
 		t.Errorf("a refused update changed the rules, or the log is loud:\n%s", s.Log())
