@@ -18,7 +18,7 @@ lint:
 	go vet -tags differential ./...
 
 fuzz:
-	for package in wire config descriptors bodyreader; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) || exit; done
+	for package in wire config descriptors bodyreader; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 demo: ## Envoy, Redis, rls and a stand-in application, on loopback
 	@scripts/tools.sh redis-server envoy

@@ -74,7 +74,7 @@ func (l *loader) declare(source *Source, doc *yaml.Node) {
 	if !ok {
 		return
 	}
-	name := l.text(fs.get("domain"))
+	name := l.matchedText(fs.get("domain"))
 	if name == "" {
 		l.errorf(doc, "the file has no domain; add one that equals the domain of Envoy's rate limit filter, as in domain: edge")
 	}

@@ -32,8 +32,8 @@ func (l *loader) node(parent *descriptors.Node, item *yaml.Node, above *descript
 		return
 	}
 	n := &descriptors.Node{
-		Key:            l.text(fs.get("key")),
-		Value:          l.text(fs.get("value")),
+		Key:            l.matchedText(fs.get("key")),
+		Value:          l.matchedText(fs.get("value")),
 		At:             l.at(item),
 		Settings:       l.settings(fs, above),
 		Metadata:       l.metadata(fs.get("metadata")),
@@ -57,6 +57,15 @@ func (l *loader) node(parent *descriptors.Node, item *yaml.Node, above *descript
 	}
 	l.guards(fs.get("guards"), n)
 	l.children(n, fs.get("descriptors"), n.Settings, depth+1)
+}
+
+// matchedText is text that a request must equal, where a space that cannot be seen would switch a limit off.
+func (l *loader) matchedText(f field) string {
+	text := l.text(f)
+	if strings.ContainsAny(text, oddSpaces) {
+		l.warnf(f.value, "%s is %s: %s", f.name, spelling.Quote(text), oddSpaceMend)
+	}
+	return text
 }
 
 // nameOf says which node is meant where there are no line numbers, as in xDS.

@@ -69,6 +69,7 @@ const (
 var (
 	syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 	bareStar    = regexp.MustCompile(`(?m)^[^#\n]*?: +(\*(?:[^\w]|\w*[./*]|$))`)
+	fence       = regexp.MustCompile("(?m)^(```)")
 	leadingTab  = regexp.MustCompile(`(?m)^ *(\t)`)
 	oddSpace    = regexp.MustCompile(`(?m)^[^#\n"']*?([` + oddSpaces + `])`)
 )
@@ -95,6 +96,9 @@ func (s *Source) syntaxProblem(err error) Problem {
 		if p, ok := found(bareStar, `YAML takes a leading * for an alias; put the value in quotes, as in "*.example.com"`); ok {
 			return p
 		}
+	case fence.Match(s.Data):
+		p, _ := found(fence, "this line of backticks is Markdown, not YAML; remove it")
+		return p
 	case strings.Contains(message, "tab") || strings.Contains(message, "cannot start any token"):
 		if p, ok := found(leadingTab, "YAML allows no tab in an indent; use spaces"); ok {
 			return p

@@ -11,3 +11,4 @@ descriptors:
     rate_limit: {unit: day, requests_per_unit: 9}
   - {key: path, value: /API/*}
   - {key: remote_address, value: 192.0.2.0/33}
+  - {key: route, value: login }
