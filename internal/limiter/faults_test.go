@@ -188,6 +188,12 @@ func TestLostReplyIsNotSentAgain(t *testing.T) {
 			if n := used(t, l, checks[0]); n > 1 || n == 0 && len(checks) == 1 {
 				t.Errorf("%q: charged %d times", topology, n)
 			}
+			stack.Await(t, "the probe that follows an error", func() bool {
+				lane := l.main.placeOf(checks[0].Key).lane
+				lane.mu.Lock()
+				defer lane.mu.Unlock()
+				return !lane.probing
+			})
 		}
 		if log.Count("\n") != 0 {
 			t.Errorf("a lost connection was taken for an outage:\n%s", log)

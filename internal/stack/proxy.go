@@ -1,9 +1,9 @@
 package stack
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -66,7 +66,7 @@ func SocketPath(o Owner) string {
 // Relay passes TCP connections on to a server, and spoils its replies when told to.
 type Relay struct {
 	Addr string
-	// Lose is how many of the coming replies are lost, each with its connection. Lost counts them.
+	// Lose is how many of the coming scripts lose their reply, each with its connection. Lost counts them.
 	Lose, Lost atomic.Int64
 	// Delay holds each reply back for so many nanoseconds.
 	Delay atomic.Int64
@@ -98,17 +98,24 @@ func (r *Relay) relay(client net.Conn, addr string) {
 		return
 	}
 	defer server.Close()
+	var scriptSent atomic.Bool
 	go func() {
-		_, _ = io.Copy(server, client) // until either side ends
-		server.Close()
+		defer server.Close()
+		for buffer := make([]byte, 64<<10); ; {
+			n, err := client.Read(buffer)
+			scriptSent.Store(bytes.Contains(buffer[:n], []byte("\r\nevalsha\r\n")))
+			if _, writeErr := server.Write(buffer[:n]); err != nil || writeErr != nil {
+				return
+			}
+		}
 	}()
 	for buffer := make([]byte, 64<<10); ; {
 		n, err := server.Read(buffer)
 		if err != nil {
 			return
 		}
-		// Only a script's reply is an array.
-		if left := r.Lose.Load(); left > 0 && buffer[0] == '*' && r.Lose.CompareAndSwap(left, left-1) {
+		ran := scriptSent.Load() && buffer[0] == '*' // and not an error
+		if left := r.Lose.Load(); left > 0 && ran && r.Lose.CompareAndSwap(left, left-1) {
 			r.Lost.Add(1)
 			return
 		}
