@@ -51,10 +51,10 @@ func (b *bench) fullCounters(s *stack.Session) {
 			r := b.rls().start(s, fmt.Sprintf("{domain: bench, descriptors: [{key: remote_address, rate_limit: "+
 				"{unit: second, unit_multiplier: %d, requests_per_unit: %d}}]}", limit.seconds, limit.count), b.redis)
 			report := func(state string, l load) {
-				script, service := scriptMicroseconds(b.redis[0]), cpuMicroseconds(s, r.PID())
+				script, service := redisMicroseconds(b.redis[0]), cpuMicroseconds(s, r.PID())
 				send(s, r, l)
 				n := float64(len(l.requests))
-				row(thousands(float64(limit.count)), state, tenths((scriptMicroseconds(b.redis[0])-script)/n), tenths((cpuMicroseconds(s, r.PID())-service)/n))
+				row(thousands(float64(limit.count)), state, tenths((redisMicroseconds(b.redis[0])-script)/n), tenths((cpuMicroseconds(s, r.PID())-service)/n))
 			}
 			send(s, r, each)
 			report("empty", fresh)
@@ -70,7 +70,7 @@ func (b *bench) fullCounters(s *stack.Session) {
 	}
 }
 
-// scriptMicroseconds is finer than the process's CPU time, which moves in steps of 10 ms.
-func scriptMicroseconds(server *stack.Redis) float64 {
+// redisMicroseconds is the server's CPU time, more finely than /proc has it, which moves in steps of 10 ms.
+func redisMicroseconds(server *stack.Redis) float64 {
 	return 1e6 * (number(server.Info("used_cpu_sys")) + number(server.Info("used_cpu_user")))
 }
