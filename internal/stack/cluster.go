@@ -47,10 +47,11 @@ func StartCluster(o Owner, opts RedisOptions, withReplica bool) *Cluster {
 	if withReplica {
 		c.Replica = nodes[3]
 		c.Replica.Do("cluster", "replicate", nodes[0].Do("cluster", "myid"))
-		Await(o, "the replica", func() bool {
+		Await(o, "the replica to be known", func() bool {
 			unaware := func(node *Redis) bool { return !strings.Contains(node.Do("cluster", "nodes"), "slave") }
-			return c.Replica.Info("master_link_status") == "up" && !slices.ContainsFunc(nodes, unaware)
+			return !slices.ContainsFunc(nodes, unaware)
 		})
+		nodes[0].awaitReplica(c.Replica)
 	}
 	return c
 }

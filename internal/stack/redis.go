@@ -98,6 +98,15 @@ func (r *Redis) Keys() []string {
 	return keys
 }
 
+// awaitReplica waits for a write to arrive. A link is "up" a second before the master starts to send on it.
+func (r *Redis) awaitReplica(replica *Redis) {
+	r.owner.Helper()
+	Await(r.owner, "the replica's link", func() bool { return replica.Info("master_link_status") == "up" })
+	synced := replica.Info("slave_repl_offset")
+	r.Do("publish", "replication", "started")
+	Await(r.owner, "a write on the replica", func() bool { return replica.Info("slave_repl_offset") != synced })
+}
+
 func addrs(servers []*Redis) string {
 	list := make([]string, len(servers))
 	for i, r := range servers {
@@ -119,7 +128,7 @@ func StartSentinel(o Owner, data RedisOptions, sentinelPassword string) *Sentine
 	}
 	s := &Sentinel{Master: StartRedis(o, data), Replica: StartRedis(o, data)}
 	s.Replica.Do("replicaof", "127.0.0.1", Port(s.Master.Addr))
-	Await(o, "the replica", func() bool { return s.Replica.Info("master_link_status") == "up" })
+	s.Master.awaitReplica(s.Replica)
 	s.Sentinel = StartRedis(o, RedisOptions{
 		Password: sentinelPassword, TLS: data.TLS, sentinel: true,
 		Config: append([]string{"sentinel monitor main 127.0.0.1 " + Port(s.Master.Addr) + " 1"}, watch...),
