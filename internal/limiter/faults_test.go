@@ -377,6 +377,23 @@ func TestClusterUnderReshardingAndFailover(t *testing.T) {
 	stack.Await(t, "all to be well", func() bool { return l.Err() == nil })
 }
 
+func TestDisputedSlotFailsOnlyItsOwnCalls(t *testing.T) {
+	t.Parallel()
+	c := stack.StartCluster(t, stack.RedisOptions{}, false)
+	l := open(t, Options{Redis: at(t, c.URL()), Timeout: minute})
+	disputed := charge(l, "disputed", per(9, hour))
+	slot := c.Masters[0].Do("cluster", "keyslot", l.keys.name(disputed.Key))
+	for i, node := range c.Masters { // each says that the next has it
+		node.Do("cluster", "setslot", slot, "node", c.Masters[(i+1)%3].Do("cluster", "myid"))
+	}
+	for i := range 20 {
+		_, _ = decide(l, disputed) // fails, unless gossip has settled it
+		if !counts(l, fmt.Sprint(i)) || l.Err() != nil {
+			t.Fatalf("another slot's call failed: %v", l.Err())
+		}
+	}
+}
+
 func TestLateCallIsDroppedButItsSpentCostIsNot(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, deployment{})

@@ -154,7 +154,7 @@ func (l *lane) sendBatch() (took time.Duration) {
 	}
 	took = l.backend.run(b)
 	for i := range b.scripts {
-		if s := &b.scripts[i]; s.err != nil {
+		if s := &b.scripts[i]; s.err != nil && !aboutOneSlot(s.err) {
 			l.suspect(s.jobs[0].steps[0].key, s.err)
 			took = 0
 			break

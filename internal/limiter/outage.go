@@ -32,7 +32,7 @@ func timedOut(err error) bool {
 func (l *lane) probeUntilUp(key Key) {
 	for {
 		err := l.backend.probe(key)
-		if err == nil {
+		if err == nil || aboutOneSlot(err) {
 			l.comeUp()
 			return
 		}

@@ -96,6 +96,14 @@ func didNotRun(err error) bool {
 	return redis.HasErrorPrefix(err, "NOSCRIPT") || redis.IsTryAgainError(err) || redis.IsReadOnlyError(err)
 }
 
+// aboutOneSlot reports whether a Cluster's nodes answered, but could not agree on who has a key.
+// That says nothing of their other slots.
+func aboutOneSlot(err error) bool {
+	_, moved := redis.IsMovedError(err)
+	_, ask := redis.IsAskError(err)
+	return moved || ask || redis.IsTryAgainError(err)
+}
+
 func (r *redisStore) nodeOf(ctx context.Context, key Key) string {
 	if r.cluster == nil {
 		return ""

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 )
 
 const slots = 16384
@@ -64,6 +65,10 @@ func (c *Cluster) MoveKey(key string, from, to *Redis) {
 	c.owner.Helper()
 	slot, err := from.Client.ClusterKeySlot(context.Background(), key).Result()
 	Must(c.owner, err)
+	// Moves back to back can leave Redis 7.0's masters disagreeing for good on who has a slot, so
+	// the gossip of the last one must be over.
+	Await(c.owner, "the masters to agree", c.agreed)
+	time.Sleep(100 * time.Millisecond)
 	fromID, toID := from.Do("cluster", "myid"), to.Do("cluster", "myid")
 	if to.Client.Do(context.Background(), "cluster", "setslot", slot, "importing", fromID).Err() != nil {
 		return // it has the slot already
@@ -80,4 +85,20 @@ func (c *Cluster) MoveKey(key string, from, to *Redis) {
 	for _, node := range append([]*Redis{to, from}, c.Masters...) {
 		node.Do("cluster", "setslot", slot, "node", toID)
 	}
+}
+
+// agreed reports whether all masters see the same epochs and slots.
+func (c *Cluster) agreed() bool {
+	views := map[string]bool{}
+	for _, node := range c.Masters {
+		var view []string
+		for line := range strings.Lines(node.Do("cluster", "nodes")) {
+			if fields := strings.Fields(line); strings.Contains(fields[2], "master") {
+				view = append(view, strings.Join(append([]string{fields[0], fields[6]}, fields[8:]...), " "))
+			}
+		}
+		slices.Sort(view)
+		views[strings.Join(view, "\n")] = true
+	}
+	return len(views) == 1
 }

@@ -203,18 +203,20 @@ func TestChaosOnCluster(t *testing.T) {
 		return !slices.ContainsFunc(relays, func(r *stack.Relay) bool { return !strings.Contains(nodes, r.Addr) })
 	})
 	moved := 0
-	moveSlots := func(random *rand.Rand) { // those of the clients' counters, which have the short TTLs
-		for i, from := range cluster.Masters {
+	moveSlot := func(random *rand.Rand) { // that of a client's counter, which has a short TTL
+		for _, i := range random.Perm(3) {
+			from := cluster.Masters[i]
 			for _, key := range from.Keys() {
 				if ttl := from.Client.PTTL(t.Context(), key).Val(); ttl > 0 && ttl <= time.Second {
 					cluster.MoveKey(key, from, cluster.Masters[(i+1+random.IntN(2))%3])
 					moved++
+					return
 				}
 			}
 		}
 	}
 	c := newChaos(t, "redis+cluster://"+relays[0].Addr)
-	c.run(20, c.killReplica, loseReplies(relays...), c.reload, moveSlots)
+	c.run(20, c.killReplica, loseReplies(relays...), c.reload, moveSlot)
 	if c.check(true, relays...); moved == 0 {
 		t.Error("no slot moved")
 	}
