@@ -17,11 +17,11 @@ const (
 )
 
 func parts(headersAndValues ...string) string {
-	var text string
+	var text strings.Builder
 	for _, part := range headersAndValues {
-		text += "--B\r\nContent-Disposition: form-data; " + part + "\r\n"
+		text.WriteString("--B\r\nContent-Disposition: form-data; " + part + "\r\n")
 	}
-	return text + "--B--\r\n"
+	return text.String() + "--B--\r\n"
 }
 
 func email(contentType, data string) string {

@@ -121,11 +121,11 @@ func nested(levels int) string {
 
 // doubling expands to about 2^levels nodes or values.
 func doubling(levels int, first, next, use string) string {
-	text := "domain: d\nx-0: &a0 " + first + "\n"
+	text := []byte("domain: d\nx-0: &a0 " + first + "\n")
 	for i := 1; i <= levels; i++ {
-		text += fmt.Sprintf("x-%d: &a%d %s\n", i, i, strings.ReplaceAll(next, "@", fmt.Sprint("*a", i-1)))
+		text = fmt.Appendf(text, "x-%d: &a%d %s\n", i, i, strings.ReplaceAll(next, "@", fmt.Sprint("*a", i-1)))
 	}
-	return text + strings.ReplaceAll(use, "@", fmt.Sprint("*a", levels))
+	return string(text) + strings.ReplaceAll(use, "@", fmt.Sprint("*a", levels))
 }
 
 func TestSizeLimits(t *testing.T) {

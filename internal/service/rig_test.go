@@ -97,11 +97,11 @@ func brief(a *Answer) string {
 			parts = append(parts, fmt.Sprintf("%s %d/%d %ds", map[bool]string{false: "ok", true: "over"}[s.Over], s.Remaining, s.Limit.Count, s.Reset))
 		}
 	}
-	text := map[bool]string{false: "admitted: ", true: "denied: "}[a.OverLimit] + strings.Join(parts, ", ")
+	parts = []string{map[bool]string{false: "admitted: ", true: "denied: "}[a.OverLimit] + strings.Join(parts, ", ")}
 	for _, h := range a.Headers {
-		text += "; " + h.Name + " " + h.Value
+		parts = append(parts, h.Name+" "+h.Value)
 	}
-	return text
+	return strings.Join(parts, "; ")
 }
 
 func (r *rig) want(want string, descs ...Descriptor) *Answer {
