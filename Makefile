@@ -14,7 +14,7 @@ test-valkey: ## the limiter's tests again, on Valkey
 
 lint:
 	scripts/tools.sh golangci-lint
-	env golangci-lint run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
 	go vet -tags differential ./...
 
 fuzz:

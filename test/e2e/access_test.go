@@ -27,7 +27,7 @@ func TestToken(t *testing.T) {
 	shown := get(s.Admin, "/metrics").want(t, http.StatusOK).body + get(s.Admin, "/rlconfig").want(t, http.StatusOK).body
 	for _, path := range []string{"/", "/api/status", "/api/rules", "/debug/pprof/", "/debug/pprof/goroutine?debug=2"} {
 		get(s.Admin, path).want(t, http.StatusUnauthorized)
-		shown += get(s.Admin, path, bearer).want(t, http.StatusOK).body
+		wantNotIn(t, get(s.Admin, path, bearer).want(t, http.StatusOK).body, "hunter2")
 	}
 	get(s.Admin, "/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("anyone:hunter2-token"))).want(t, http.StatusOK)
 

@@ -157,13 +157,13 @@ func (e *edge) noWayRound(v visitor, method, path, body string) {
 // wantOnlyHashes checks that Redis and the log of rls hold none of the texts, and that every key expires.
 func (e *edge) wantOnlyHashes(texts ...string) {
 	e.Helper()
-	held := e.rls.Log()
+	held := []string{e.rls.Log()}
 	for _, key := range e.redis.Keys() {
-		if held += key + e.redis.Client.Get(e.Context(), key).Val(); e.redis.Do("pttl", key) == "-1" {
+		if held = append(held, key, e.redis.Client.Get(e.Context(), key).Val()); e.redis.Do("pttl", key) == "-1" {
 			e.Errorf("%s does not expire", key)
 		}
 	}
-	wantNotIn(e.T, strings.ToLower(held), append(texts, "127.0.1.")...)
+	wantNotIn(e.T, strings.ToLower(strings.Join(held, "\n")), append(texts, "127.0.1.")...)
 }
 
 func TestNothingIsForwardedWhileRedisOrRLSIsDown(t *testing.T) {
