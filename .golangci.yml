@@ -16,9 +16,9 @@ linters:
         limiter:
           files: ["**/internal/limiter/*", "!$test"]
           deny: [{pkg: rls/, desc: the limiter stands alone}, {pkg: github.com/envoyproxy, desc: the limiter knows nothing of Envoy}]
-        stack:
+        testenv:
           files: ["**/internal/**", "**/cmd/**", "!$test"]
-          deny: [{pkg: rls/internal/stack, desc: "it is for tests, the benchmark and the demo"}]
+          deny: [{pkg: rls/internal/testenv, desc: "it is for tests, the benchmark and the demo"}]
   exclusions:
     presets: [std-error-handling]
 formatters:

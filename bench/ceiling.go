@@ -10,17 +10,17 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"rls/internal/server"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // ceiling is this program as a gRPC server that does nothing, on the transport settings of rls.
-func ceiling(s *stack.Session) contender {
+func ceiling(s *testenv.Session) contender {
 	self, err := os.Executable()
-	stack.Must(s, err)
+	testenv.Must(s, err)
 	return contender{name: "gRPC alone", path: self, args: []string{"--ceiling"}}
 }
 
-func serveNothing(s *stack.Session) {
+func serveNothing(s *testenv.Session) {
 	debug.SetGCPercent(400)
 	admitted := &rlsv3.RateLimitResponse{OverallCode: rlsv3.RateLimitResponse_OK}
 	service := rlsv3.RateLimitService_ServiceDesc
@@ -34,8 +34,8 @@ func serveNothing(s *stack.Session) {
 	nothing.RegisterService(&service, nil)
 	for _, variable := range []string{"GRPC_PORT", "PORT"} { // the second only says that it is up
 		port, err := server.Listen(context.Background(), "127.0.0.1:"+os.Getenv(variable), nil)
-		stack.Must(s, err)
-		go func() { stack.Must(s, nothing.Serve(port)) }()
+		testenv.Must(s, err)
+		go func() { testenv.Must(s, nothing.Serve(port)) }()
 	}
 	select {}
 }

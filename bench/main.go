@@ -11,7 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 type bench struct {
@@ -28,20 +28,20 @@ type bench struct {
 
 	// contenders has rls first.
 	contenders []contender
-	redis      []*stack.Redis
+	redis      []*testenv.Redis
 }
 
 func main() {
 	b := new(bench)
 	kong.Parse(b, kong.Description("Measure rls side by side with other rate limit services."))
-	stack.Main(func(s *stack.Session) {
+	testenv.Main(func(s *testenv.Session) {
 		if b.Ceiling {
 			serveNothing(s)
 		}
 		b.prepare(s)
 		for _, suite := range []struct {
 			name string
-			run  func(*stack.Session)
+			run  func(*testenv.Session)
 		}{
 			{"workloads", b.workloads}, {"latency", b.latency}, {"store", b.store}, {"interfaces", b.interfaces},
 			{"envoy", b.envoy}, {"rules", b.rules}, {"faults", b.faults},
@@ -53,11 +53,11 @@ func main() {
 	})
 }
 
-func (b *bench) prepare(s *stack.Session) {
+func (b *bench) prepare(s *testenv.Session) {
 	if b.RLS == "" {
 		var err error
-		b.RLS, err = stack.Build(s.TempDir())
-		stack.Must(s, err)
+		b.RLS, err = testenv.Build(s.TempDir())
+		testenv.Must(s, err)
 	}
 	b.contenders = []contender{{name: "rls", path: b.RLS}}
 	if b.Reference != "" {
@@ -71,7 +71,7 @@ func (b *bench) prepare(s *stack.Session) {
 		}
 		b.contenders = append(b.contenders, contender{name: words[0], path: words[1], env: words[2:]})
 	}
-	b.redis = []*stack.Redis{stack.StartRedis(s, stack.RedisOptions{})}
+	b.redis = []*testenv.Redis{testenv.StartRedis(s, testenv.RedisOptions{})}
 	fmt.Fprintf(os.Stderr, "Redis %s; medians of %d rounds of %s\n", b.redis[0].Info("redis_version"), b.Rounds, b.Length)
 }
 

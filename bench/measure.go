@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // contender is a service that reads the variables of envoyproxy/ratelimit.
@@ -23,18 +23,18 @@ func (c contender) with(name string, env ...string) contender {
 
 // running is a contender with its limit file and its store.
 type running struct {
-	*stack.Service
+	*testenv.Service
 	file  string
-	redis []*stack.Redis
+	redis []*testenv.Redis
 }
 
 // start empties the store first.
-func (c contender) start(s *stack.Session, limits string, redis []*stack.Redis, env ...string) running {
+func (c contender) start(s *testenv.Session, limits string, redis []*testenv.Redis, env ...string) running {
 	for _, server := range redis {
 		server.Do("flushall", "sync")
 	}
-	file, variables := stack.FileVariables(s, limits, redis[0].Addr)
-	return running{stack.StartByVariables(s, stack.Command{Path: c.path, Args: c.args, Env: slices.Concat(variables, env, c.env)}), file, redis}
+	file, variables := testenv.FileVariables(s, limits, redis[0].Addr)
+	return running{testenv.StartByVariables(s, testenv.Command{Path: c.path, Args: c.args, Env: slices.Concat(variables, env, c.env)}), file, redis}
 }
 
 // figures are the outcome of one measurement. Times are in microseconds.
@@ -51,7 +51,7 @@ func (f *figures) all() []*float64 {
 	return []*float64{&f.rate, &f.p50, &f.p99, &f.worst, &f.cpu, &f.redisCPU, &f.redisReads, &f.residentMiB, &f.denied, &f.failed, &f.timely}
 }
 
-func (b *bench) measure(s *stack.Session, r running, l load) figures {
+func (b *bench) measure(s *testenv.Session, r running, l load) figures {
 	if l.addr == "" && l.http {
 		l.addr = r.HTTP
 	} else if l.addr == "" {
@@ -67,7 +67,7 @@ func (b *bench) measure(s *stack.Session, r running, l load) figures {
 		}
 		sign = 1
 	})
-	stack.Must(s, err)
+	testenv.Must(s, err)
 	n := len(t.latencies)
 	if n == 0 {
 		s.Fatalf("%s answered none of %d calls:\n%s", r.Path, t.failed, r.Log())
@@ -85,11 +85,11 @@ func (b *bench) measure(s *stack.Session, r running, l load) figures {
 }
 
 // compare measures each contender on a fresh process, in turns, and returns the medians of the rounds.
-func (b *bench) compare(s *stack.Session, contenders []contender, once func(*stack.Session, contender) figures) []figures {
+func (b *bench) compare(s *testenv.Session, contenders []contender, once func(*testenv.Session, contender) figures) []figures {
 	rounds := make([][]figures, len(contenders))
 	for range b.Rounds {
 		for i, c := range contenders {
-			s.Scope(func(s *stack.Session) { rounds[i] = append(rounds[i], once(s, c)) })
+			s.Scope(func(s *testenv.Session) { rounds[i] = append(rounds[i], once(s, c)) })
 		}
 	}
 	medians := make([]figures, len(contenders))
@@ -107,15 +107,17 @@ func (b *bench) compare(s *stack.Session, contenders []contender, once func(*sta
 }
 
 // compareOn is compare for one load on the usual limits.
-func (b *bench) compareOn(s *stack.Session, contenders []contender, l load, redis []*stack.Redis, env ...string) []figures {
-	return b.compare(s, contenders, func(s *stack.Session, c contender) figures { return b.measure(s, c.start(s, limits, redis, env...), l) })
+func (b *bench) compareOn(s *testenv.Session, contenders []contender, l load, redis []*testenv.Redis, env ...string) []figures {
+	return b.compare(s, contenders, func(s *testenv.Session, c contender) figures {
+		return b.measure(s, c.start(s, limits, redis, env...), l)
+	})
 }
 
 // send makes each of a load's calls once.
-func send(s *stack.Session, r running, l load) {
+func send(s *testenv.Session, r running, l load) {
 	l.addr, l.inOrder = r.GRPC, true
 	t, err := l.run(0, 5*time.Minute, nil)
-	stack.Must(s, err)
+	testenv.Must(s, err)
 	if len(t.latencies) != len(l.requests) {
 		s.Fatalf("%s answered %d of %d calls", r.Path, len(t.latencies), len(l.requests))
 	}
@@ -126,19 +128,19 @@ func number(text string) float64 {
 	return n
 }
 
-func calls(server *stack.Redis, command string) float64 {
+func calls(server *testenv.Redis, command string) float64 {
 	text, _, _ := strings.Cut(strings.TrimPrefix(server.Info("cmdstat_"+command), "calls="), ",")
 	return number(text)
 }
 
-func cpuMicroseconds(s *stack.Session, pid int) float64 {
+func cpuMicroseconds(s *testenv.Session, pid int) float64 {
 	const microsecondsPerTick = 10_000
-	stat := stack.ReadFile(s, fmt.Sprintf("/proc/%d/stat", pid))
+	stat := testenv.ReadFile(s, fmt.Sprintf("/proc/%d/stat", pid))
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
 	return (number(fields[11]) + number(fields[12])) * microsecondsPerTick
 }
 
-func peakResidentMiB(s *stack.Session, pid int) float64 {
-	_, rest, _ := strings.Cut(stack.ReadFile(s, fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
+func peakResidentMiB(s *testenv.Session, pid int) float64 {
+	_, rest, _ := strings.Cut(testenv.ReadFile(s, fmt.Sprintf("/proc/%d/status", pid)), "VmHWM:")
 	return number(strings.Fields(rest)[0]) / 1024
 }

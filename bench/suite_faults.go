@@ -8,19 +8,19 @@ import (
 	"syscall"
 	"time"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
-func (b *bench) faults(s *stack.Session) {
+func (b *bench) faults(s *testenv.Session) {
 	b.overload(s)
 	b.recovery(s)
 	b.refusals(s)
 }
 
 // overload offers three times the calls that rls can answer, each with a deadline.
-func (b *bench) overload(s *stack.Session) {
+func (b *bench) overload(s *testenv.Session) {
 	heading("Overload of rls, at three times its peak", "What is short", "Deadline", "Most calls open", "Peak/s", "Timely answers/s", "Share of peak", "Cores in use: rls, Redis", "Peak MiB")
-	slow := stack.StartRelay(s, b.redis[0].Addr)
+	slow := testenv.StartRelay(s, b.redis[0].Addr)
 	slow.Delay.Store(int64(100 * time.Millisecond))
 	for _, c := range []struct {
 		short    string
@@ -47,10 +47,10 @@ func (b *bench) overload(s *stack.Session) {
 	}
 }
 
-func (b *bench) recovery(s *stack.Session) {
+func (b *bench) recovery(s *testenv.Session) {
 	heading("Outages of Redis, seen by rls", "Fault", "A call during it, ms", "Counting resumes in, s", "Counted from")
-	run := func(name, after string, setUp func(*stack.Session) (url string, fail, mend func())) {
-		s.Scope(func(s *stack.Session) {
+	run := func(name, after string, setUp func(*testenv.Session) (url string, fail, mend func())) {
+		s.Scope(func(s *testenv.Session) {
 			url, fail, mend := setUp(s)
 			r := b.rls().start(s, limits, b.redis, "RLS_REDIS="+url)
 			counts := func() bool { // on every node
@@ -61,43 +61,43 @@ func (b *bench) recovery(s *stack.Session) {
 				}
 				return true
 			}
-			stack.Await(s, "counting", counts)
+			testenv.Await(s, "counting", counts)
 			fail()
-			stack.Await(s, "the outage", func() bool { return !counts() })
+			testenv.Await(s, "the outage", func() bool { return !counts() })
 			during := median(func() { counts() })
 			mend()
 			start := time.Now()
-			stack.Await(s, "counting", counts)
+			testenv.Await(s, "counting", counts)
 			row(name, during, fmt.Sprintf("%.2f", time.Since(start).Seconds()), after)
 		})
 	}
-	promoted := func(s *stack.Session, replica *stack.Redis) func() {
-		return func() { stack.Await(s, "the failover", func() bool { return replica.Info("role") == "master" }) }
+	promoted := func(s *testenv.Session, replica *testenv.Redis) func() {
+		return func() { testenv.Await(s, "the failover", func() bool { return replica.Info("role") == "master" }) }
 	}
-	run("stopped for 5 s", "its return", func(s *stack.Session) (string, func(), func()) {
-		redis := stack.StartRedis(s, stack.RedisOptions{})
+	run("stopped for 5 s", "its return", func(s *testenv.Session) (string, func(), func()) {
+		redis := testenv.StartRedis(s, testenv.RedisOptions{})
 		return redis.URL(), redis.Kill, func() { time.Sleep(5 * time.Second); redis.Restart() }
 	})
-	run("frozen for 5 s", "its return", func(s *stack.Session) (string, func(), func()) {
-		redis := stack.StartRedis(s, stack.RedisOptions{})
+	run("frozen for 5 s", "its return", func(s *testenv.Session) (string, func(), func()) {
+		redis := testenv.StartRedis(s, testenv.RedisOptions{})
 		return redis.URL(), func() { redis.Signal(syscall.SIGSTOP) }, func() { time.Sleep(5 * time.Second); redis.Signal(syscall.SIGCONT) }
 	})
-	run("Sentinel's master killed", "the replica's promotion", func(s *stack.Session) (string, func(), func()) {
-		sentinel := stack.StartSentinel(s, stack.RedisOptions{}, "")
+	run("Sentinel's master killed", "the replica's promotion", func(s *testenv.Session) (string, func(), func()) {
+		sentinel := testenv.StartSentinel(s, testenv.RedisOptions{}, "")
 		return sentinel.URL(), sentinel.Master.Kill, promoted(s, sentinel.Replica)
 	})
-	run("a Cluster master killed", "the replica's promotion", func(s *stack.Session) (string, func(), func()) {
-		cluster := stack.StartCluster(s, stack.RedisOptions{}, true)
+	run("a Cluster master killed", "the replica's promotion", func(s *testenv.Session) (string, func(), func()) {
+		cluster := testenv.StartCluster(s, testenv.RedisOptions{}, true)
 		return cluster.URL(), cluster.Masters[0].Kill, promoted(s, cluster.Replica)
 	})
-	run("a Cluster master frozen", "the replica's promotion", func(s *stack.Session) (string, func(), func()) {
-		cluster := stack.StartCluster(s, stack.RedisOptions{}, true)
+	run("a Cluster master frozen", "the replica's promotion", func(s *testenv.Session) (string, func(), func()) {
+		cluster := testenv.StartCluster(s, testenv.RedisOptions{}, true)
 		return cluster.URL(), func() { cluster.Masters[0].Signal(syscall.SIGSTOP) }, promoted(s, cluster.Replica)
 	})
 }
 
 // refusals gives `rls check` files past its limits, with its memory capped.
-func (b *bench) refusals(s *stack.Session) {
+func (b *bench) refusals(s *testenv.Session) {
 	heading("Files past the limits, under `ulimit -d`", "File", "Cap MiB", "ms", "What `rls check` says")
 	aliases := []byte("domain: d\nx-0: &a0 []\n")
 	for i := 1; i <= 30; i++ {
@@ -113,9 +113,9 @@ func (b *bench) refusals(s *stack.Session) {
 		{"5,000 levels", "domain: d\ndescriptors: " + strings.Repeat("[{key: k, descriptors: ", 4999) + "[]" + strings.Repeat("}]", 4999), 256},
 		{"200,001 rules written out", manyRules(200_000, 1), 1024},
 	} {
-		path, said := stack.WriteFile(s, filepath.Join(s.TempDir(), "limits.yaml"), c.text), ""
+		path, said := testenv.WriteFile(s, filepath.Join(s.TempDir(), "limits.yaml"), c.text), ""
 		took := median(func() {
-			p := stack.Start(s, stack.Command{Path: "sh", Args: []string{"-c", fmt.Sprintf(`ulimit -d %d && exec "$0" check "$1"`, c.capMiB<<10), b.RLS, path}})
+			p := testenv.Start(s, testenv.Command{Path: "sh", Args: []string{"-c", fmt.Sprintf(`ulimit -d %d && exec "$0" check "$1"`, c.capMiB<<10), b.RLS, path}})
 			p.Wait()
 			said, _, _ = strings.Cut(p.Log(), "\n")
 		})

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"rls/examples/demo/app"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
-func (b *bench) interfaces(s *stack.Session) {
+func (b *bench) interfaces(s *testenv.Session) {
 	heading("Other interfaces and inputs, in decisions a second", names(b.contenders, "On spread, unless it says otherwise")...)
 	report := func(name string, results []figures) {
 		cells := make([]string, len(b.contenders))
@@ -24,13 +24,13 @@ func (b *bench) interfaces(s *stack.Session) {
 	calls := spread.overGRPC()
 	report("`/json`", b.compareOn(s, b.contenders, spread.overJSON(), b.redis))
 
-	certs, overTLS := stack.NewCertificates(s), calls
+	certs, overTLS := testenv.NewCertificates(s), calls
 	overTLS.tls = certs.ClientConfig(s)
 	report("gRPC under TLS", b.compareOn(s, b.contenders, overTLS, b.redis,
 		"GRPC_SERVER_USE_TLS=true", "GRPC_SERVER_TLS_CERT="+certs.Cert, "GRPC_SERVER_TLS_KEY="+certs.Key))
 
-	s.Scope(func(s *stack.Session) {
-		cluster := stack.StartCluster(s, stack.RedisOptions{}, false)
+	s.Scope(func(s *testenv.Session) {
+		cluster := testenv.StartCluster(s, testenv.RedisOptions{}, false)
 		_, seeds, _ := strings.Cut(cluster.URL(), "://")
 		for _, w := range []workload{spread, edge, hot, flood} {
 			report("Cluster of three, "+w.name, b.compareOn(s, b.contenders, w.overGRPC(), cluster.Masters, "REDIS_TYPE=cluster", "REDIS_URL="+seeds))
@@ -73,7 +73,7 @@ const mailLimits = `
       - {key: recipient_hash, rate_limit: {unit: minute, requests_per_unit: 100}}
 `
 
-func (b *bench) envoy(s *stack.Session) {
+func (b *bench) envoy(s *testenv.Session) {
 	heading("Through Envoy, on deploy/envoy.yaml", "Route", "Service", "Requests/s", "One at a time: p50 ms", "p99 ms")
 	upstream := httptest.NewServer(app.New())
 	defer upstream.Close()
@@ -96,10 +96,10 @@ func (b *bench) envoy(s *stack.Session) {
 			l.requests = append(l.requests, post(fmt.Sprintf(route.path, i), body))
 		}
 		through := func(l load) []figures {
-			return b.compare(s, route.contenders, func(s *stack.Session, c contender) figures {
+			return b.compare(s, route.contenders, func(s *testenv.Session, c contender) figures {
 				r, app := c.start(s, envoyLimits+route.moreLimits, b.redis), upstream.Listener.Addr().String()
-				l.addr = stack.FreeAddr(s)
-				stack.StartEnvoy(s, stack.Edge{Listen: l.addr, RLS: r.GRPC, App: app, Auth: app}.Config(s)).AwaitPort(l.addr)
+				l.addr = testenv.FreeAddr(s)
+				testenv.StartEnvoy(s, testenv.Edge{Listen: l.addr, RLS: r.GRPC, App: app, Auth: app}.Config(s)).AwaitPort(l.addr)
 				return b.measure(s, r, l)
 			})
 		}

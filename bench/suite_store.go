@@ -5,22 +5,22 @@ import (
 	"slices"
 	"time"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
-func (b *bench) store(s *stack.Session) {
+func (b *bench) store(s *testenv.Session) {
 	b.bytesPerClient(s)
 	b.fullCounters(s)
 }
 
-func (b *bench) bytesPerClient(s *stack.Session) {
+func (b *bench) bytesPerClient(s *testenv.Session) {
 	heading("Redis bytes for each client", names(b.contenders, "Clients", "Hits each")...)
 	const daily = "{domain: bench, descriptors: [{key: remote_address, rate_limit: {unit: day, requests_per_unit: 100}}]}"
 	for _, size := range []struct{ clients, hits int }{{100_000, 1}, {100_000, 5}, {5_000, 100}, {1_000_000, 1}} {
 		calls := workload{size: size.clients, call: spread.call}.overGRPC()
 		cells := []string{thousands(float64(size.clients)), fmt.Sprint(size.hits)}
 		for _, c := range b.contenders {
-			s.Scope(func(s *stack.Session) {
+			s.Scope(func(s *testenv.Session) {
 				r := c.start(s, daily, b.redis)
 				before := number(b.redis[0].Info("used_memory"))
 				for range size.hits {
@@ -38,7 +38,7 @@ func (b *bench) bytesPerClient(s *stack.Session) {
 
 // fullCounters times calls that are admitted on counters that have as many entries as they can
 // have, and calls on counters that do not exist yet.
-func (b *bench) fullCounters(s *stack.Session) {
+func (b *bench) fullCounters(s *testenv.Session) {
 	heading("An empty counter and a full one, in rls", "Limit", "Counter", "Redis CPU µs", "Service CPU µs")
 	const clients, timed = 5000, 8
 	each := workload{size: clients, call: spread.call}.overGRPC()
@@ -47,7 +47,7 @@ func (b *bench) fullCounters(s *stack.Session) {
 	again.requests = slices.Repeat(each.requests, timed)
 
 	for _, limit := range []struct{ count, fills, seconds int }{{128, 128 - timed, 3600}, {1_000_000, 50, 10}} {
-		s.Scope(func(s *stack.Session) {
+		s.Scope(func(s *testenv.Session) {
 			r := b.rls().start(s, fmt.Sprintf("{domain: bench, descriptors: [{key: remote_address, rate_limit: "+
 				"{unit: second, unit_multiplier: %d, requests_per_unit: %d}}]}", limit.seconds, limit.count), b.redis)
 			report := func(state string, l load) {
@@ -71,6 +71,6 @@ func (b *bench) fullCounters(s *stack.Session) {
 }
 
 // redisMicroseconds is the server's CPU time, more finely than /proc has it, which moves in steps of 10 ms.
-func redisMicroseconds(server *stack.Redis) float64 {
+func redisMicroseconds(server *testenv.Redis) float64 {
 	return 1e6 * (number(server.Info("used_cpu_sys")) + number(server.Info("used_cpu_user")))
 }

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
-func (b *bench) workloads(s *stack.Session) {
+func (b *bench) workloads(s *testenv.Session) {
 	heading("The four workloads", "Workload", "Service", "Decisions/s", "p50 ms", "p99 ms", "CPU µs", "Redis CPU µs", "Keys read in Redis", "Denied", "Peak MiB")
 	four, contenders := []workload{spread, edge, hot, flood}, append(slices.Clip(b.contenders), ceiling(s))
 	results := make([][]figures, len(four))
@@ -33,11 +33,11 @@ func (b *bench) workloads(s *stack.Session) {
 		row(append(cells, fmt.Sprintf("%.2fx", math.Pow(product, 1/float64(len(four)))))...)
 	}
 	if b.Chart != "" {
-		stack.WriteFile(s, b.Chart, chart(four, contenders, results))
+		testenv.WriteFile(s, b.Chart, chart(four, contenders, results))
 	}
 }
 
-func (b *bench) latency(s *stack.Session) {
+func (b *bench) latency(s *testenv.Session) {
 	heading("Latency on edge", "Load", "Service", "p50 ms", "p99 ms", "CPU µs", "Redis CPU µs")
 	calls := edge.overGRPC()
 	for _, way := range []struct {

@@ -6,7 +6,7 @@ import (
 
 	"rls/internal/config"
 	"rls/internal/descriptors"
-	"rls/internal/envoycheck"
+	"rls/internal/envoy/check"
 )
 
 type checkCmd struct {
@@ -68,5 +68,5 @@ func (c *checkCmd) checkEnvoy(tree *descriptors.Tree) config.Problems {
 	if err != nil {
 		return config.Problems{config.FileProblem(c.Envoy, err)}
 	}
-	return envoycheck.Check(source, tree)
+	return check.Run(source, tree)
 }

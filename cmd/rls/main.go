@@ -14,8 +14,8 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"rls/internal/refenv"
-	"rls/internal/spelling"
+	"rls/internal/compat"
+	"rls/internal/suggest"
 )
 
 // version is set by `make dist`.
@@ -56,7 +56,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 // inheritance is what came from a deployment of envoyproxy/ratelimit.
 type inheritance struct {
-	refenv.Settings
+	compat.Settings
 	err       error
 	strayArgs int
 }
@@ -70,12 +70,12 @@ func parse(args []string, stdout, stderr io.Writer) (*kong.Context, *inheritance
 		commands = append(commands, command.Name)
 	}
 	hasCommand := len(args) > 0 && slices.Contains(commands, args[0])
-	env := refenv.Parse(os.Environ())
+	env := compat.Parse(os.Environ())
 	asReference := !hasCommand && (program == "ratelimit" || env.Present())
 	inherited.Settings, inherited.err = env.Translate(asReference)
 
 	if len(args) > 0 && !hasCommand {
-		if meant, found := spelling.Closest(args[0], commands); found && !strings.HasPrefix(args[0], "-") {
+		if meant, found := suggest.Closest(args[0], commands); found && !strings.HasPrefix(args[0], "-") {
 			return nil, nil, fmt.Errorf("there is no command %s; did you mean %s?", args[0], meant)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/alecthomas/kong"
 	"github.com/fatih/color"
 
+	"rls/internal/compat"
 	"rls/internal/golden"
-	"rls/internal/refenv"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 func transcript(t *testing.T, commands ...string) string {
@@ -44,7 +44,7 @@ func TestTools(t *testing.T) {
 }
 
 func TestShippedFilesAreClean(t *testing.T) {
-	t.Chdir(stack.Root())
+	t.Chdir(testenv.Root())
 	if got := transcript(t, "check --strict --envoy deploy/envoy.yaml config", "test"); strings.Count(got, "[exit 0]") != 2 {
 		t.Error(got)
 	}
@@ -63,7 +63,7 @@ func TestFlagWinsOverOwnVariableWhichWinsOverTheReferences(t *testing.T) {
 		"/bin/ratelimit --stray=1 x": "0.0.0.0:1 own:2 own:3 /data config true unix:///var/run/nutcracker/ratelimit.sock map[a:1;2 b:x]",
 	} {
 		command, _, err := parse(strings.Fields(args), nil, nil)
-		stack.Must(t, err)
+		testenv.Must(t, err)
 		c := command.Selected().Target.Interface().(serveCmd)
 		if got := fmt.Sprintln(c.HTTP, c.GRPC, c.Admin, c.Config, c.Source.ConfigStem, c.Source.AllowNoFiles, c.Redis, c.Telemetry.StatsdTags); got != want+"\n" {
 			t.Errorf("%s: got %s", args, got)
@@ -74,13 +74,13 @@ func TestFlagWinsOverOwnVariableWhichWinsOverTheReferences(t *testing.T) {
 // generated checks the part of a page that follows its marker.
 func generated(t *testing.T, page, text string) {
 	const marker = "<!-- The rest of this page is generated: RLS_TEST_UPDATE=1 go test ./cmd/rls -->\n"
-	path := stack.Root("docs", page)
-	written, _, _ := strings.Cut(stack.ReadFile(t, path), marker)
+	path := testenv.Root("docs", page)
+	written, _, _ := strings.Cut(testenv.ReadFile(t, path), marker)
 	golden.Equal(t, path, written+marker+text)
 }
 
 func TestGeneratedDocs(t *testing.T) {
-	generated(t, "reference-variables.md", "\n"+refenv.Markdown())
+	generated(t, "reference-variables.md", "\n"+compat.Markdown())
 
 	var page strings.Builder
 	group := &kong.Group{Title: "start"}

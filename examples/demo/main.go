@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"rls/examples/demo/app"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 const tryThese = `Envoy is at %[1]s, and the status page of rls at http://%[2]s. Ctrl-C ends it all.
@@ -33,22 +33,22 @@ func main() {
 	listen := flag.String("listen", "127.0.0.1:10000", "Envoy's address, on loopback")
 	flag.Parse()
 
-	stack.Main(func(s *stack.Session) {
-		edge := stack.Edge{Listen: *listen, App: "127.0.0.1:9000", Auth: "127.0.0.1:9999"}
+	testenv.Main(func(s *testenv.Session) {
+		edge := testenv.Edge{Listen: *listen, App: "127.0.0.1:9000", Auth: "127.0.0.1:9999"}
 		if !*appOnly {
-			edge.App, edge.Auth = stack.FreeAddr(s), stack.FreeAddr(s)
+			edge.App, edge.Auth = testenv.FreeAddr(s), testenv.FreeAddr(s)
 		}
 		for addr, handler := range map[string]http.Handler{edge.App: app.New(), edge.Auth: &app.Auth{Bucket: 100}} {
 			server := &http.Server{Addr: addr, Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-			go func() { stack.Must(s, server.ListenAndServe()) }()
+			go func() { testenv.Must(s, server.ListenAndServe()) }()
 		}
 		if !*appOnly {
-			binary, err := stack.Build(s.TempDir())
-			stack.Must(s, err)
-			redis := stack.StartRedis(s, stack.RedisOptions{})
-			rls := stack.StartRLS(s, stack.Command{Path: binary, Dir: stack.Root(), Args: []string{"--redis", redis.URL()}})
+			binary, err := testenv.Build(s.TempDir())
+			testenv.Must(s, err)
+			redis := testenv.StartRedis(s, testenv.RedisOptions{})
+			rls := testenv.StartRLS(s, testenv.Command{Path: binary, Dir: testenv.Root(), Args: []string{"--redis", redis.URL()}})
 			edge.RLS = rls.GRPC
-			stack.StartEnvoy(s, edge.Config(s))
+			testenv.StartEnvoy(s, edge.Config(s))
 			fmt.Printf(tryThese, "http://"+edge.Listen, rls.Admin)
 		}
 		select {}

@@ -11,7 +11,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"rls/internal/descriptors"
-	"rls/internal/spelling"
+	"rls/internal/suggest"
 )
 
 const maxNodes = 200_000
@@ -107,7 +107,7 @@ func (l *loader) keys(f field, domain *descriptors.Domain) {
 	for _, key := range keys {
 		keyType, id := l.keyType(key), [2]string{domain.Name, key.name}
 		if first, found := l.keyTypes[id]; found && keyType != domain.KeyType(key.name) {
-			l.errorf(key.key, "the key %s has another type at %s; a domain's files must agree", spelling.Quote(key.name), first)
+			l.errorf(key.key, "the key %s has another type at %s; a domain's files must agree", suggest.Quote(key.name), first)
 			continue
 		}
 		l.keyTypes[id] = l.at(key.key)
@@ -123,7 +123,7 @@ func (l *loader) keyType(f field) descriptors.KeyType {
 		fs, _ = l.object(f.value, &keyShape)
 	}
 	if !fs.get("type").present() {
-		l.errorf(f.key, "the key %s has no type; write ip, wallet, email, path or text", spelling.Quote(f.name))
+		l.errorf(f.key, "the key %s has no type; write ip, wallet, email, path or text", suggest.Quote(f.name))
 	}
 	hops, prefix := fs.get("trusted_hops"), fs.get("ipv6_prefix")
 	kind := choose(&l.reader, fs.get("type"), descriptors.IP, keyKinds...)

@@ -7,7 +7,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"rls/internal/descriptors"
-	"rls/internal/spelling"
+	"rls/internal/suggest"
 )
 
 // children reads a list of descriptors into parent.
@@ -63,7 +63,7 @@ func (l *loader) node(parent *descriptors.Node, item *yaml.Node, above *descript
 func (l *loader) matchedText(f field) string {
 	text := l.text(f)
 	if strings.ContainsAny(text, oddSpaces) {
-		l.warnf(f.value, "%s is %s: %s", f.name, spelling.Quote(text), oddSpaceMend)
+		l.warnf(f.value, "%s is %s: %s", f.name, suggest.Quote(text), oddSpaceMend)
 	}
 	return text
 }
@@ -71,9 +71,9 @@ func (l *loader) matchedText(f field) string {
 // nameOf says which node is meant where there are no line numbers, as in xDS.
 func nameOf(n *descriptors.Node) string {
 	if n.Parent.Parent == nil {
-		return spelling.Quote(n.Label())
+		return suggest.Quote(n.Label())
 	}
-	return spelling.Quote(n.Label()) + " under " + spelling.Quote(n.Parent.Path())
+	return suggest.Quote(n.Label()) + " under " + suggest.Quote(n.Parent.Path())
 }
 
 func (l *loader) regex(f field, n *descriptors.Node) {
@@ -117,8 +117,8 @@ func (l *loader) vet(n *descriptors.Node, fs fields) {
 	switch kind, pattern := n.Domain.KeyType(n.Key).Kind, strings.Contains(n.Value, "*"); {
 	case pattern && (kind == descriptors.Path || kind == descriptors.Email) && n.Value != strings.ToLower(n.Value):
 		l.warnf(value.value, "this pattern never matches, because values of type %s are read in lower case; write %s",
-			kind, spelling.Quote(strings.ToLower(n.Value)))
+			kind, suggest.Quote(strings.ToLower(n.Value)))
 	case kind == descriptors.IP && n.Value != "" && !pattern && !n.IsAddress():
-		l.warnf(value.value, "%s is not an address or a CIDR range, so it matches only that very text", spelling.Quote(n.Value))
+		l.warnf(value.value, "%s is not an address or a CIDR range, so it matches only that very text", suggest.Quote(n.Value))
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"rls/internal/descriptors"
-	"rls/internal/spelling"
+	"rls/internal/suggest"
 )
 
 const (
@@ -161,7 +161,7 @@ func (m *merger) set(f field, own int) {
 		case "key":
 			mend = `start each node with "- "`
 		}
-		m.warnf(f.key, "%s is also on line %d, and only this last one counts; %s", spelling.Quote(f.name), m.at(m.fields[i].key).Line, mend)
+		m.warnf(f.key, "%s is also on line %d, and only this last one counts; %s", suggest.Quote(f.name), m.at(m.fields[i].key).Line, mend)
 		m.fields[i] = f
 	}
 }
@@ -175,7 +175,7 @@ func describe(n *yaml.Node) string {
 	case isNull(n):
 		return "nothing"
 	}
-	return spelling.Quote(n.Value)
+	return suggest.Quote(n.Value)
 }
 
 // list returns a list's items; none, if the field is absent.
@@ -295,6 +295,6 @@ func choose[T ~string](r *reader, f field, otherwise T, choices ...T) T {
 	for i, choice := range choices {
 		names[i] = string(choice)
 	}
-	r.errorf(f.value, "%s cannot be %s%s", f.name, describe(f.value), spelling.Hint(f.value.Value, names))
+	r.errorf(f.value, "%s cannot be %s%s", f.name, describe(f.value), suggest.Hint(f.value.Value, names))
 	return otherwise
 }

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"rls/internal/descriptors"
-	"rls/internal/spelling"
+	"rls/internal/suggest"
 )
 
 var (
@@ -70,7 +70,7 @@ func (l *loader) denyResponse(f field) *descriptors.DenyResponse {
 		header := descriptors.Header{Name: strings.ToLower(f.name), Value: l.template(f)}
 		switch {
 		case !httpguts.ValidHeaderFieldName(header.Name):
-			l.errorf(f.key, "%s cannot be a header's name; use letters, digits and hyphens", spelling.Quote(f.name))
+			l.errorf(f.key, "%s cannot be a header's name; use letters, digits and hyphens", suggest.Quote(f.name))
 		case slices.Contains(reservedHeaders, header.Name):
 			l.errorf(f.key, "rls or Envoy sets %s itself; remove it", header.Name)
 		case !httpguts.ValidHeaderFieldValue(header.Value):
@@ -91,7 +91,7 @@ func (l *loader) template(f field) string {
 	known := []string{descriptors.RetryAfterVariable, descriptors.LimitVariable}
 	for _, used := range variable.FindAllString(text, -1) {
 		if !slices.Contains(known, used) {
-			l.errorf(f.value, "unknown variable %s%s", spelling.Quote(used), spelling.Hint(used, known))
+			l.errorf(f.value, "unknown variable %s%s", suggest.Quote(used), suggest.Hint(used, known))
 		}
 	}
 	return text

@@ -6,7 +6,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
-	"rls/internal/spelling"
+	"rls/internal/suggest"
 )
 
 // shape is the fields that a kind of mapping may have. limits.schema.json says the same for editors.
@@ -57,13 +57,13 @@ func (r *reader) strayField(f field, s *shape) {
 	home := slices.IndexFunc(limitFileShapes, func(other *shape) bool { return slices.Contains(other.fields, f.name) })
 	switch {
 	case home < 0 || !slices.Contains(limitFileShapes, s):
-		hint := spelling.Hint(f.name, s.fields)
+		hint := suggest.Hint(f.name, s.fields)
 		if strings.Contains(f.name, ":") {
 			hint = "; put a space after the colon"
 		} else if strings.ContainsAny(f.name, oddSpaces) {
 			hint = "; " + oddSpaceMend
 		}
-		r.errorf(f.key, "unknown field %s%s", spelling.Quote(f.name), hint)
+		r.errorf(f.key, "unknown field %s%s", suggest.Quote(f.name), hint)
 	case slices.Contains(toleratedFields, f.name) && slices.Contains(toleratingShapes, s):
 		r.warnf(f.key, "%s is ignored here; it belongs %s", f.name, limitFileShapes[home].place)
 	default:

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"rls/internal/descriptors"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 func oneRule(key string, count int) string {
@@ -42,9 +42,9 @@ func watch(t *testing.T, prepare func(*watched), test func(*watched)) {
 
 func oneFile(w *watched) { w.write("a.yaml", oneRule("a", 1)) }
 
-func (w *watched) write(name, text string) { stack.WriteFile(w, filepath.Join(w.dir, name), text) }
+func (w *watched) write(name, text string) { testenv.WriteFile(w, filepath.Join(w.dir, name), text) }
 
-func (w *watched) remove(name string) { stack.Must(w, os.Remove(filepath.Join(w.dir, name))) }
+func (w *watched) remove(name string) { testenv.Must(w, os.Remove(filepath.Join(w.dir, name))) }
 
 // within checks all the updates of the coming time: each is its rules, or a part of its error.
 func (w *watched) within(d time.Duration, want ...string) {
@@ -118,13 +118,13 @@ func TestConfigMapSwaps(t *testing.T) {
 	publish := func(w *watched, count int) {
 		copyName := fmt.Sprint("..2027_01_02_", count)
 		w.write(copyName+"/config.yaml", oneRule("a", count))
-		stack.Must(w, os.Symlink(copyName, filepath.Join(w.dir, "..data_tmp")))
-		stack.Must(w, os.Rename(filepath.Join(w.dir, "..data_tmp"), filepath.Join(w.dir, "..data")))
-		stack.Must(w, os.RemoveAll(filepath.Join(w.dir, fmt.Sprint("..2027_01_02_", count-1))))
+		testenv.Must(w, os.Symlink(copyName, filepath.Join(w.dir, "..data_tmp")))
+		testenv.Must(w, os.Rename(filepath.Join(w.dir, "..data_tmp"), filepath.Join(w.dir, "..data")))
+		testenv.Must(w, os.RemoveAll(filepath.Join(w.dir, fmt.Sprint("..2027_01_02_", count-1))))
 	}
 	watch(t, func(w *watched) {
 		publish(w, 1)
-		stack.Must(w, os.Symlink("..data/config.yaml", filepath.Join(w.dir, "config.yaml")))
+		testenv.Must(w, os.Symlink("..data/config.yaml", filepath.Join(w.dir, "config.yaml")))
 	}, func(w *watched) {
 		for count := 2; count <= 4; count++ {
 			publish(w, count)
@@ -136,9 +136,9 @@ func TestConfigMapSwaps(t *testing.T) {
 func TestStemAndLinks(t *testing.T) {
 	dir := t.TempDir()
 	for _, name := range []string{"config.yaml", "config/a", "configured.yaml", "other/b"} {
-		stack.WriteFile(t, filepath.Join(dir, name), "")
+		testenv.WriteFile(t, filepath.Join(dir, name), "")
 	}
-	stack.Must(t, os.Symlink(".", filepath.Join(dir, "config", "loop")))
+	testenv.Must(t, os.Symlink(".", filepath.Join(dir, "config", "loop")))
 	paths, err := Files{Path: dir, Stem: "config"}.List()
 	if got := strings.ReplaceAll(fmt.Sprint(paths), dir, ""); err != nil || got != "[/config/a /config.yaml]" {
 		t.Errorf("got %s, %v", got, err)

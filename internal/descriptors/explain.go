@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"rls/internal/spelling"
+	"rls/internal/suggest"
 )
 
 // ParseEntries reads a descriptor as people type it: key=value for each level.
@@ -66,7 +66,7 @@ func (t *Tree) Explain(domain string, entries []Entry) Explanation {
 	}
 	d := t.Domain(domain)
 	if d == nil {
-		x.Why = fmt.Sprintf("no file has the domain %s%s", spelling.Quote(domain), spelling.Hint(domain, slices.Sorted(maps.Keys(t.byName))))
+		x.Why = fmt.Sprintf("no file has the domain %s%s", suggest.Quote(domain), suggest.Hint(domain, slices.Sorted(maps.Keys(t.byName))))
 		return x
 	}
 
@@ -105,7 +105,7 @@ func (d *Domain) diagnose(m Match, entries []Entry) (why string, nearest *Node) 
 	}
 	if m.Depth == len(entries) {
 		if rule := m.Last.firstRule(); rule != nil {
-			return fmt.Sprintf("the descriptor ends too soon: the next entry would be %s", spelling.Quote(rule.Lineage()[m.Depth].Key)), rule
+			return fmt.Sprintf("the descriptor ends too soon: the next entry would be %s", suggest.Quote(rule.Lineage()[m.Depth].Key)), rule
 		}
 		return "the node that it ends at has no rate_limit", nil
 	}
@@ -114,22 +114,22 @@ func (d *Domain) diagnose(m Match, entries []Entry) (why string, nearest *Node) 
 	lost := fmt.Sprintf("entry %d", m.Depth+1)
 	key := rest[0].Key
 	if len(at.Children) == 0 && at.IsRule() {
-		return fmt.Sprintf("%s, %s, is one too many: a rule applies only to descriptors of its own depth", lost, spelling.Quote(key)), at
+		return fmt.Sprintf("%s, %s, is one too many: a rule applies only to descriptors of its own depth", lost, suggest.Quote(key)), at
 	}
 	if at.branches[key] != nil {
 		return at.diagnoseValue(lost, rest)
 	}
 	keys := slices.Sorted(maps.Keys(at.branches))
-	if meant, ok := spelling.Closest(key, keys); ok {
+	if meant, ok := suggest.Closest(key, keys); ok {
 		mended := append([]Entry{{meant, rest[0].Value}}, rest[1:]...)
-		return fmt.Sprintf("%s has the key %s; did you mean %s?", lost, spelling.Quote(key), meant), at.nearestRule(mended)
+		return fmt.Sprintf("%s has the key %s; did you mean %s?", lost, suggest.Quote(key), meant), at.nearestRule(mended)
 	}
 	for _, child := range at.Children {
 		if rule := child.ruleFor(rest); rule != nil {
-			return fmt.Sprintf("a level is missing before %s: the rule has %s there", lost, spelling.Quote(child.Key)), rule
+			return fmt.Sprintf("a level is missing before %s: the rule has %s there", lost, suggest.Quote(child.Key)), rule
 		}
 	}
-	return fmt.Sprintf("%s has the key %s%s", lost, spelling.Quote(key), spelling.Hint(key, keys)), at.firstRule()
+	return fmt.Sprintf("%s has the key %s%s", lost, suggest.Quote(key), suggest.Hint(key, keys)), at.firstRule()
 }
 
 func (n *Node) diagnoseValue(lost string, rest []Entry) (why string, nearest *Node) {
@@ -140,10 +140,10 @@ func (n *Node) diagnoseValue(lost string, rest []Entry) (why string, nearest *No
 		}
 	}
 	mended := slices.Clone(rest)
-	if mended[0].Value, _ = spelling.Closest(rest[0].Value, values); mended[0].Value == "" {
+	if mended[0].Value, _ = suggest.Closest(rest[0].Value, values); mended[0].Value == "" {
 		mended[0].Value = values[0]
 	}
-	return fmt.Sprintf("%s has a value that no node for %s matches%s", lost, spelling.Quote(rest[0].Key), spelling.Hint(rest[0].Value, values)),
+	return fmt.Sprintf("%s has a value that no node for %s matches%s", lost, suggest.Quote(rest[0].Key), suggest.Hint(rest[0].Value, values)),
 		n.nearestRule(mended)
 }
 

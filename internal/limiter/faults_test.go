@@ -15,18 +15,18 @@ import (
 	"testing"
 	"time"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
-func wantOneOutage(t *testing.T, b *stack.Inbox) {
+func wantOneOutage(t *testing.T, b *testenv.Inbox) {
 	t.Helper()
 	if gone, back := b.Count("level=ERROR"), b.Count("the store is back"); gone != 1 || back != 1 || b.Count("\n") != 2 {
 		t.Errorf("want one line when the store goes and one when it is back, got:\n%s", b)
 	}
 }
 
-func openLogged(t *testing.T, opts Options) (*Limiter, *stack.Inbox) {
-	book := new(stack.Inbox)
+func openLogged(t *testing.T, opts Options) (*Limiter, *testenv.Inbox) {
+	book := new(testenv.Inbox)
 	opts.Log = slog.New(slog.NewTextHandler(book, nil))
 	return open(t, opts), book
 }
@@ -38,7 +38,7 @@ func counts(l *Limiter, client string) bool {
 
 func used(t *testing.T, l *Limiter, check Check) (n uint64) {
 	t.Helper()
-	stack.Await(t, "the store", func() bool {
+	testenv.Await(t, "the store", func() bool {
 		call, err := decide(l, check.as(Look, 0).in(Shadow))
 		if err == nil {
 			n = call.Results[0].Used
@@ -110,7 +110,7 @@ func TestStartsWithoutRedis(t *testing.T) {
 		}
 	}
 	server.Restart()
-	stack.Await(t, "counting", func() bool { return counts(l, "a") })
+	testenv.Await(t, "counting", func() bool { return counts(l, "a") })
 	wantOneOutage(t, log)
 	if !l.main.whole.Load() {
 		t.Error("the server was not surveyed when it came")
@@ -133,7 +133,7 @@ func TestFrozenRedis(t *testing.T) {
 	}
 	calls.Wait()
 
-	stack.Await(t, "the batches in flight", func() bool {
+	testenv.Await(t, "the batches in flight", func() bool {
 		l.main.front.mu.Lock()
 		defer l.main.front.mu.Unlock()
 		return l.main.front.senders == 0
@@ -146,7 +146,7 @@ func TestFrozenRedis(t *testing.T) {
 		t.Errorf("%d calls waited for a Redis that was known to be frozen", sent)
 	}
 	server.Signal(syscall.SIGCONT)
-	stack.Await(t, "counting", func() bool { return counts(l, "a") })
+	testenv.Await(t, "counting", func() bool { return counts(l, "a") })
 	wantOneOutage(t, log)
 }
 
@@ -170,14 +170,14 @@ func TestLostReplyIsNotSentAgain(t *testing.T) {
 	for _, topology := range []Topology{Single, Cluster} {
 		var config []string
 		if topology == Cluster {
-			config = []string{"cluster-enabled yes", "cluster-port " + stack.Port(stack.FreeAddr(t)), "cluster-announce-ip 127.0.0.1"}
+			config = []string{"cluster-enabled yes", "cluster-port " + testenv.Port(testenv.FreeAddr(t)), "cluster-announce-ip 127.0.0.1"}
 		}
-		server := stack.StartRedis(t, stack.RedisOptions{Config: config})
-		relay := stack.StartRelay(t, server.Addr)
+		server := testenv.StartRedis(t, testenv.RedisOptions{Config: config})
+		relay := testenv.StartRelay(t, server.Addr)
 		if topology == Cluster {
-			server.Do("config", "set", "cluster-announce-port", stack.Port(relay.Addr))
+			server.Do("config", "set", "cluster-announce-port", testenv.Port(relay.Addr))
 			server.Do("cluster", "addslotsrange", 0, 16383)
-			stack.Await(t, "the cluster", func() bool { return strings.Contains(server.Do("cluster", "info"), "cluster_state:ok") })
+			testenv.Await(t, "the cluster", func() bool { return strings.Contains(server.Do("cluster", "info"), "cluster_state:ok") })
 		}
 		l, log := openLogged(t, Options{Redis: &Redis{Topology: topology, Addrs: []string{relay.Addr}}, Timeout: minute})
 		for _, checks := range [][]Check{{charge(l, "a", per(9, hour))}, {charge(l, "b", per(9, hour)), charge(l, "c", per(9, hour))}} {
@@ -188,7 +188,7 @@ func TestLostReplyIsNotSentAgain(t *testing.T) {
 			if n := used(t, l, checks[0]); n > 1 || n == 0 && len(checks) == 1 {
 				t.Errorf("%q: charged %d times", topology, n)
 			}
-			stack.Await(t, "the probe that follows an error", func() bool {
+			testenv.Await(t, "the probe that follows an error", func() bool {
 				lane := l.main.placeOf(checks[0].Key).lane
 				lane.mu.Lock()
 				defer lane.mu.Unlock()
@@ -209,7 +209,7 @@ func TestFullRedisIsAStoreError(t *testing.T) {
 	if _, err := decide(l, charge(l, "a", per(9, hour))); err == nil || !strings.Contains(err.Error(), "OOM") {
 		t.Fatalf("got the error %v", err)
 	}
-	stack.Await(t, "the outage", func() bool { return l.Err() != nil })
+	testenv.Await(t, "the outage", func() bool { return l.Err() != nil })
 	server.Do("config", "set", "maxmemory", "0")
 	if n := used(t, l, charge(l, "a", per(9, hour))); n != 0 {
 		t.Errorf("the failed call was charged %d", n)
@@ -219,10 +219,10 @@ func TestFullRedisIsAStoreError(t *testing.T) {
 
 func TestEvictionIsWarnedOf(t *testing.T) {
 	t.Parallel()
-	server := stack.StartRedis(t, stack.RedisOptions{Config: []string{"maxmemory 4mb", "maxmemory-policy volatile-lru"}})
+	server := testenv.StartRedis(t, testenv.RedisOptions{Config: []string{"maxmemory 4mb", "maxmemory-policy volatile-lru"}})
 	_, log := openLogged(t, Options{Redis: at(t, server.URL()), Timeout: minute})
 	i := 0
-	stack.Await(t, "the warning", func() bool {
+	testenv.Await(t, "the warning", func() bool {
 		i++
 		server.Do("set", fmt.Sprint("filler", i), strings.Repeat("x", 100_000), "ex", 1000)
 		return log.Count("evicting keys") == 1
@@ -231,7 +231,7 @@ func TestEvictionIsWarnedOf(t *testing.T) {
 
 // documentedACL returns the rules of a user from docs/redis.md, so that the page cannot drift.
 func documentedACL(t *testing.T, user string) string {
-	rule := regexp.MustCompile(`(?m)^ACL SETUSER (` + user + ` .*)$`).FindStringSubmatch(stack.ReadFile(t, stack.Root("docs", "redis.md")))
+	rule := regexp.MustCompile(`(?m)^ACL SETUSER (` + user + ` .*)$`).FindStringSubmatch(testenv.ReadFile(t, testenv.Root("docs", "redis.md")))
 	if rule == nil {
 		t.Fatalf("docs/redis.md has no ACL for %s", user)
 	}
@@ -242,7 +242,7 @@ func countsAndReleases(t *testing.T, l *Limiter) {
 	t.Helper()
 	a, b := charge(l, "a", per(1, hour)).releasedOn("x"), charge(l, "b", per(1, hour))
 	call, err := decide(l, a, b)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	if n, err := l.Release(t.Context(), call.Token, func(string) bool { return true }); n != 1 || err != nil || used(t, l, a) != 0 || used(t, l, b) != 1 {
 		t.Errorf("released %d with the error %v", n, err)
 	}
@@ -250,17 +250,17 @@ func countsAndReleases(t *testing.T, l *Limiter) {
 
 func TestLeastRights(t *testing.T) {
 	t.Parallel()
-	server := stack.StartRedis(t, stack.RedisOptions{Password: "root", Config: []string{documentedACL(t, "rls")}})
+	server := testenv.StartRedis(t, testenv.RedisOptions{Password: "root", Config: []string{documentedACL(t, "rls")}})
 	l := open(t, Options{Redis: at(t, "redis://rls:PASSWORD@"+server.Addr+"/3"), Prefix: "rls:", Timeout: minute})
 	countsAndReleases(t, l)
 	if refused := server.Do("acl", "log"); refused != "[]" || !l.main.whole.Load() {
 		t.Errorf("refused: %s; known to be one node: %t", refused, l.main.whole.Load())
 	}
 
-	cluster := stack.StartCluster(t, stack.RedisOptions{Password: "root", Config: []string{documentedACL(t, "rls-cluster")}}, false)
+	cluster := testenv.StartCluster(t, testenv.RedisOptions{Password: "root", Config: []string{documentedACL(t, "rls-cluster")}}, false)
 	countsAndReleases(t, open(t, Options{Redis: at(t, strings.Replace(cluster.URL(), "//", "//rls-cluster:PASSWORD@", 1)), Prefix: "rls:", Timeout: minute}))
 
-	sentinel := stack.StartSentinel(t, stack.RedisOptions{}, "root")
+	sentinel := testenv.StartSentinel(t, testenv.RedisOptions{}, "root")
 	args := []any{"acl", "setuser"}
 	for _, word := range strings.Fields(documentedACL(t, "rls-sentinel"))[1:] {
 		args = append(args, word)
@@ -271,15 +271,15 @@ func TestLeastRights(t *testing.T) {
 
 func TestPasswordFileIsReadAgain(t *testing.T) {
 	t.Parallel()
-	server := stack.StartRedis(t, stack.RedisOptions{Config: []string{"user app on >first ~* +@all"}})
+	server := testenv.StartRedis(t, testenv.RedisOptions{Config: []string{"user app on >first ~* +@all"}})
 	redis := at(t, "redis://app@"+server.Addr)
-	redis.PasswordFile = stack.WriteFile(t, filepath.Join(t.TempDir(), "password"), "first\r\n")
+	redis.PasswordFile = testenv.WriteFile(t, filepath.Join(t.TempDir(), "password"), "first\r\n")
 	l, log := openLogged(t, Options{Redis: redis, Timeout: minute})
 	server.Do("acl", "setuser", "app", "resetpass", ">second")
 	server.Do("client", "kill", "user", "app")
-	stack.Await(t, "the outage", func() bool { return !counts(l, "a") && l.Err() != nil })
-	stack.WriteFile(t, redis.PasswordFile, "second\n")
-	stack.Await(t, "counting", func() bool { return counts(l, "a") })
+	testenv.Await(t, "the outage", func() bool { return !counts(l, "a") && l.Err() != nil })
+	testenv.WriteFile(t, redis.PasswordFile, "second\n")
+	testenv.Await(t, "counting", func() bool { return counts(l, "a") })
 	if log.Count("first")+log.Count("second") > 0 {
 		t.Errorf("the log has a password:\n%s", log)
 	}
@@ -287,8 +287,8 @@ func TestPasswordFileIsReadAgain(t *testing.T) {
 
 func TestIdleTLSConnectionThatWasClosedFailsNoCall(t *testing.T) {
 	t.Parallel()
-	certs := stack.NewCertificates(t)
-	server := stack.StartRedis(t, stack.RedisOptions{TLS: certs})
+	certs := testenv.NewCertificates(t)
+	server := testenv.StartRedis(t, testenv.RedisOptions{TLS: certs})
 	redis, config := at(t, "rediss://"+server.Addr), certs.ClientConfig(t)
 	redis.TLSConfig = func() *tls.Config { return config }
 	l := open(t, Options{Redis: redis, Timeout: minute})
@@ -319,7 +319,7 @@ func underLoad(t *testing.T, l *Limiter, checks []Check, fault func()) int64 {
 			}
 		})
 	}
-	stack.Await(t, "the load", func() bool { return admitted.Load() > 20 })
+	testenv.Await(t, "the load", func() bool { return admitted.Load() > 20 })
 	fault()
 	healed.Store(true)
 	if callers.Wait(); !denied.Load() {
@@ -330,8 +330,8 @@ func underLoad(t *testing.T, l *Limiter, checks []Check, fault func()) int64 {
 
 func TestSentinelFailoverUnderTLSWithTwoPasswords(t *testing.T) {
 	t.Parallel()
-	certs := stack.NewCertificates(t)
-	s := stack.StartSentinel(t, stack.RedisOptions{TLS: certs, Password: "data"}, "watch")
+	certs := testenv.NewCertificates(t)
+	s := testenv.StartSentinel(t, testenv.RedisOptions{TLS: certs, Password: "data"}, "watch")
 	redis, config := at(t, "rediss+sentinel://:data@"+s.Sentinel.Addr+"/main?sentinel_password=watch"), certs.ClientConfig(t)
 	redis.TLSConfig = func() *tls.Config { return config }
 	l := open(t, Options{Redis: redis, Timeout: 5 * second})
@@ -343,7 +343,7 @@ func TestSentinelFailoverUnderTLSWithTwoPasswords(t *testing.T) {
 
 func TestClusterUnderReshardingAndFailover(t *testing.T) {
 	t.Parallel()
-	c := stack.StartCluster(t, stack.RedisOptions{}, true)
+	c := testenv.StartCluster(t, testenv.RedisOptions{}, true)
 	l := open(t, Options{Redis: at(t, c.URL()), Timeout: 5 * second})
 	onNode := func(name string, node int, limit uint64) Check {
 		for i := 0; ; i++ {
@@ -374,12 +374,12 @@ func TestClusterUnderReshardingAndFailover(t *testing.T) {
 	if admitted > 400 || admitted < 390 {
 		t.Errorf("through a failover, %d were admitted", admitted)
 	}
-	stack.Await(t, "all to be well", func() bool { return l.Err() == nil })
+	testenv.Await(t, "all to be well", func() bool { return l.Err() == nil })
 }
 
 func TestDisputedSlotFailsOnlyItsOwnCalls(t *testing.T) {
 	t.Parallel()
-	c := stack.StartCluster(t, stack.RedisOptions{}, false)
+	c := testenv.StartCluster(t, testenv.RedisOptions{}, false)
 	l := open(t, Options{Redis: at(t, c.URL()), Timeout: minute})
 	disputed := charge(l, "disputed", per(9, hour))
 	slot := c.Masters[0].Do("cluster", "keyslot", l.keys.name(disputed.Key))
@@ -429,7 +429,7 @@ func TestWaitingCallsAreBounded(t *testing.T) {
 			}
 		})
 	}
-	stack.Await(t, "refusals", func() bool { return refused.Load() >= 90-maxBatches-maxQueuedWeight/1000 })
+	testenv.Await(t, "refusals", func() bool { return refused.Load() >= 90-maxBatches-maxQueuedWeight/1000 })
 	server.Signal(syscall.SIGCONT)
 	calls.Wait()
 	if n := used(t, l, checks[0]); int64(n) != 90-refused.Load() {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // BenchmarkScript reports the time that Redis spends in the script for each call, by its own account.
@@ -25,7 +25,7 @@ func BenchmarkScript(b *testing.B) {
 		{"hot", 64, 1, 1, 1e9},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			server := stack.StartRedis(b, stack.RedisOptions{})
+			server := testenv.StartRedis(b, testenv.RedisOptions{})
 			l := New(Options{Redis: &Redis{Addrs: []string{server.Addr}}})
 			defer l.Close()
 			limit, random, calls := Limit{Count: c.limit, Window: time.Minute}, rand.New(rand.NewPCG(1, 1)), make([]Call, c.batch)
@@ -43,12 +43,12 @@ func BenchmarkScript(b *testing.B) {
 					batch.jobs = append(batch.jobs, &call.job)
 				}
 				l.main.run(&batch)
-				stack.Must(b, batch.scripts[0].err)
+				testenv.Must(b, batch.scripts[0].err)
 			}
 			_, perRun, _ := strings.Cut(server.Info("cmdstat_evalsha"), "usec_per_call=")
 			perRun, _, _ = strings.Cut(perRun, ",")
 			microseconds, err := strconv.ParseFloat(perRun, 64)
-			stack.Must(b, err)
+			testenv.Must(b, err)
 			b.ReportMetric(microseconds/float64(c.batch), "redis-µs/call")
 		})
 	}

@@ -7,23 +7,23 @@ import (
 	"testing"
 	"time"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // deployment is a store that the counting suite runs on.
 type deployment struct {
 	opts    Options
-	servers []*stack.Redis
+	servers []*testenv.Redis
 	// apart is set where a call's counters may lie in different places.
 	apart bool
 }
 
-func single(t *testing.T) *stack.Redis { return stack.StartRedis(t, stack.RedisOptions{}) }
+func single(t *testing.T) *testenv.Redis { return testenv.StartRedis(t, testenv.RedisOptions{}) }
 
 func at(t *testing.T, url string) *Redis {
 	t.Helper()
 	r, err := ParseRedisURL(url)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	return r
 }
 
@@ -31,31 +31,31 @@ var deployments = map[string]func(*testing.T) deployment{
 	"embedded": func(*testing.T) deployment { return deployment{} },
 	"redis": func(t *testing.T) deployment {
 		r := single(t)
-		return deployment{opts: Options{Redis: at(t, r.URL()+"/0")}, servers: []*stack.Redis{r}}
+		return deployment{opts: Options{Redis: at(t, r.URL()+"/0")}, servers: []*testenv.Redis{r}}
 	},
 	"socket": func(t *testing.T) deployment {
-		path := stack.SocketPath(t)
-		r := stack.StartRedis(t, stack.RedisOptions{Password: "p@ss/word", Config: []string{"unixsocket " + path}})
-		return deployment{opts: Options{Redis: at(t, "unix://:p%40ss%2Fword@"+path), Secret: "hmac"}, servers: []*stack.Redis{r}}
+		path := testenv.SocketPath(t)
+		r := testenv.StartRedis(t, testenv.RedisOptions{Password: "p@ss/word", Config: []string{"unixsocket " + path}})
+		return deployment{opts: Options{Redis: at(t, "unix://:p%40ss%2Fword@"+path), Secret: "hmac"}, servers: []*testenv.Redis{r}}
 	},
 	"sentinel": func(t *testing.T) deployment {
-		s := stack.StartSentinel(t, stack.RedisOptions{}, "")
-		return deployment{opts: Options{Redis: at(t, s.URL())}, servers: []*stack.Redis{s.Master}}
+		s := testenv.StartSentinel(t, testenv.RedisOptions{}, "")
+		return deployment{opts: Options{Redis: at(t, s.URL())}, servers: []*testenv.Redis{s.Master}}
 	},
 	"cluster": func(t *testing.T) deployment {
-		c := stack.StartCluster(t, stack.RedisOptions{}, false)
+		c := testenv.StartCluster(t, testenv.RedisOptions{}, false)
 		return deployment{opts: Options{Redis: at(t, c.URL())}, servers: c.Masters, apart: true}
 	},
 	"envoy-proxy": func(t *testing.T) deployment {
-		servers := []*stack.Redis{single(t), single(t)}
-		return deployment{opts: Options{Redis: at(t, "redis://"+stack.StartEnvoyRedisProxy(t, servers...))}, servers: servers, apart: true}
+		servers := []*testenv.Redis{single(t), single(t)}
+		return deployment{opts: Options{Redis: at(t, "redis://"+testenv.StartEnvoyRedisProxy(t, servers...))}, servers: servers, apart: true}
 	},
 	"twemproxy": func(t *testing.T) deployment {
-		servers := []*stack.Redis{single(t), single(t)}
-		return deployment{opts: Options{Redis: at(t, "unix://"+stack.StartTwemproxy(t, servers...))}, servers: servers, apart: true}
+		servers := []*testenv.Redis{single(t), single(t)}
+		return deployment{opts: Options{Redis: at(t, "unix://"+testenv.StartTwemproxy(t, servers...))}, servers: servers, apart: true}
 	},
 	"per-second": func(t *testing.T) deployment {
-		servers := []*stack.Redis{single(t), single(t)}
+		servers := []*testenv.Redis{single(t), single(t)}
 		return deployment{opts: Options{Redis: at(t, servers[0].URL()), PerSecond: at(t, servers[1].URL())}, servers: servers, apart: true}
 	},
 }
@@ -103,7 +103,7 @@ func open(t *testing.T, opts Options) *Limiter {
 
 func (r *rig) set(rfc3339 string) {
 	now, err := time.Parse(time.RFC3339, rfc3339)
-	stack.Must(r, err)
+	testenv.Must(r, err)
 	r.now.Store(now.UnixMilli())
 }
 
@@ -145,7 +145,7 @@ func decide(l *Limiter, checks ...Check) (*Call, error) {
 func (r *rig) decide(checks ...Check) *Call {
 	r.Helper()
 	call, err := decide(r.Limiter, checks...)
-	stack.Must(r, err)
+	testenv.Must(r, err)
 	return call
 }
 

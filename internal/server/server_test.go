@@ -12,19 +12,19 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
-	"rls/internal/stack"
 	"rls/internal/telemetry"
+	"rls/internal/testenv"
 )
 
 func TestPanicEndsOnlyItsCall(t *testing.T) {
-	metrics, addr := telemetry.New(telemetry.Options{}), "unix:"+stack.SocketPath(t)
+	metrics, addr := telemetry.New(telemetry.Options{}), "unix:"+testenv.SocketPath(t)
 	s := New(Options{Service: nil, Metrics: metrics, Log: slog.New(slog.DiscardHandler), Ready: func() bool { return true }})
 	port, err := Listen(t.Context(), addr, nil)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	s.ServeGRPC(port)
 	defer s.Stop(0, time.Second)
 	conn, err := grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	defer conn.Close()
 
 	for range 2 {

@@ -14,8 +14,8 @@ import (
 	"rls/internal/config"
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
-	"rls/internal/stack"
 	"rls/internal/telemetry"
+	"rls/internal/testenv"
 )
 
 // rig is a Service on the embedded store and a virtual clock.
@@ -73,7 +73,7 @@ func (d Descriptor) limitedTo(count uint64, unit descriptors.Unit) Descriptor {
 func (r *rig) ask(descs ...Descriptor) *Answer {
 	r.Helper()
 	answer := new(Answer)
-	stack.Must(r, r.Decide(r.Context(), &Request{Domain: "d", Descriptors: descs}, answer))
+	testenv.Must(r, r.Decide(r.Context(), &Request{Domain: "d", Descriptors: descs}, answer))
 	return answer
 }
 

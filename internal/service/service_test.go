@@ -12,7 +12,7 @@ import (
 
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 const basic = `
@@ -83,7 +83,7 @@ func TestCosts(t *testing.T) {
 	r.want("admitted: ok 1000/1000 0s, ok 1000/1000 0s", desc("tokens=u").refunding(5000), desc("credits=u").refunding(math.MaxUint64))
 
 	var answer Answer // the request's own cost is never taken as spent
-	stack.Must(t, r.Decide(t.Context(), &Request{Domain: "d", Hits: 4, Descriptors: []Descriptor{desc("route=r"), desc("tokens=u")}}, &answer))
+	testenv.Must(t, r.Decide(t.Context(), &Request{Domain: "d", Hits: 4, Descriptors: []Descriptor{desc("route=r"), desc("tokens=u")}}, &answer))
 	if got := brief(&answer); got != "denied: over 3/3 60s, ok 1000/1000 0s" {
 		t.Error(got)
 	}
@@ -97,7 +97,7 @@ func TestUnmatchedUnlimitedReplacedAndExempt(t *testing.T) {
 	r.want("admitted: none, ok 99/100 60s", desc("group=g"), desc("vip=v"))
 	r.want("admitted: none, none, none", desc("group=g"), desc("remote_address=192.0.2.9"), desc("a=1 b=2 c=3"))
 	r.want("admitted: ok 9/10 60s", desc("group=g"))
-	stack.Must(t, r.Decide(t.Context(), &Request{Domain: "other", Descriptors: []Descriptor{desc("group=g")}}, new(Answer)))
+	testenv.Must(t, r.Decide(t.Context(), &Request{Domain: "other", Descriptors: []Descriptor{desc("group=g")}}, new(Answer)))
 	r.wantMetrics(`rls_unmatched_descriptors_total{domain="d"} 2`, `rls_exempt_total{domain="d",rule="remote_address_192_0_2_0/24"} 1`,
 		`ratelimit_service_rate_limit_other_domain_not_found 1`, `rls_unknown_domain_descriptors_total 1`)
 }
@@ -174,7 +174,7 @@ descriptors:
 }
 
 func TestOnStoreError(t *testing.T) {
-	nobody := &limiter.Redis{Addrs: []string{stack.FreeAddr(t)}}
+	nobody := &limiter.Redis{Addrs: []string{testenv.FreeAddr(t)}}
 	r := newRig(t, Options{Limiter: limiter.New(limiter.Options{Redis: nobody})}, `
 x-limit: &l {unit: day, requests_per_unit: 1}
 descriptors:
@@ -255,7 +255,7 @@ descriptors:
 		var descs []Descriptor
 		for i := range 500 {
 			descs = append(descs, desc(fmt.Sprint("user=", call, "-", i, strings.Repeat("x", 500))), desc(fmt.Sprint("k", call, "-", i, "=v")).limitedTo(0, descriptors.Day))
-			stack.Must(t, r.Decide(t.Context(), &Request{Domain: fmt.Sprint(call, "\xff", i), Descriptors: descs[:1]}, new(Answer)))
+			testenv.Must(t, r.Decide(t.Context(), &Request{Domain: fmt.Sprint(call, "\xff", i), Descriptors: descs[:1]}, new(Answer)))
 		}
 		r.ask(descs...)
 	}

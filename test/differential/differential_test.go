@@ -33,7 +33,7 @@ import (
 
 	"rls/internal/config"
 	"rls/internal/descriptors"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 var (
@@ -46,8 +46,8 @@ func TestSameAnswersAndMetrics(t *testing.T) {
 	if *reference == "" {
 		t.Fatal("give -reference BINARY")
 	}
-	rls, err := stack.Build(t.TempDir())
-	stack.Must(t, err)
+	rls, err := testenv.Build(t.TempDir())
+	testenv.Must(t, err)
 	var total tally
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { compare(t, rls, seed, &total) })
@@ -106,19 +106,19 @@ func nodes(random *rand.Rand, depth int, otherKeys, noMetadata bool) string {
 }
 
 type side struct {
-	*stack.Service
+	*testenv.Service
 	client  rlsv3.RateLimitServiceClient
 	metrics string
 }
 
 func start(t *testing.T, binary, limits string, env ...string) side {
-	s := side{metrics: stack.FreeAddr(t)}
-	_, variables := stack.FileVariables(t, limits, stack.StartRedis(t, stack.RedisOptions{}).Addr)
-	s.Service = stack.StartByVariables(t, stack.Command{Path: binary, Env: slices.Concat(variables, env, []string{
+	s := side{metrics: testenv.FreeAddr(t)}
+	_, variables := testenv.FileVariables(t, limits, testenv.StartRedis(t, testenv.RedisOptions{}).Addr)
+	s.Service = testenv.StartByVariables(t, testenv.Command{Path: binary, Env: slices.Concat(variables, env, []string{
 		"USE_PROMETHEUS=true", "PROMETHEUS_ADDR=" + s.metrics, "STATS_FLUSH_INTERVAL=100ms", "RESPONSE_DYNAMIC_METADATA=true",
 	})})
 	conn, err := grpc.NewClient(s.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	s.client = rlsv3.NewRateLimitServiceClient(conn)
 	return s
@@ -146,9 +146,9 @@ func compare(t *testing.T, rls string, seed int, total *tally) {
 			continue
 		}
 		got, err := ours.client.ShouldRateLimit(t.Context(), request)
-		stack.Must(t, err)
+		testenv.Must(t, err)
 		want, err := theirs.client.ShouldRateLimit(t.Context(), request)
-		stack.Must(t, err)
+		testenv.Must(t, err)
 
 		total.calls++
 		for i, status := range want.GetStatuses() {
@@ -273,11 +273,11 @@ func randomCall(random *rand.Rand, domain *descriptors.Domain, retired map[strin
 
 func lines(t *testing.T, url string, wanted *regexp.Regexp) []string {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+url, nil)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	response, err := http.DefaultClient.Do(request)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	defer response.Body.Close()
 	page, err := io.ReadAll(response.Body)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	return slices.Sorted(slices.Values(wanted.FindAllString(string(page), -1)))
 }

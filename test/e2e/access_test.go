@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 const descriptorJSON = `{"domain":"d","entries":[{"key":"k","value":"a"}]}`
 
 func TestToken(t *testing.T) {
-	redis := stack.StartRedis(t, stack.RedisOptions{Password: "hunter2-redis"})
-	tokenFile := stack.WriteFile(t, filepath.Join(t.TempDir(), "token"), "hunter2-token\r\n")
+	redis := testenv.StartRedis(t, testenv.RedisOptions{Password: "hunter2-redis"})
+	tokenFile := testenv.WriteFile(t, filepath.Join(t.TempDir(), "token"), "hunter2-token\r\n")
 	s := serve(t, perHour(9), "--token-file", tokenFile, "--redis", "redis://:hunter2-redis@"+redis.Addr, "--key-secret", "hunter2-key", "--log-level", "debug")
 	const bearer = "Authorization: Bearer hunter2-token"
 
@@ -31,7 +31,7 @@ func TestToken(t *testing.T) {
 	}
 	get(s.Admin, "/", "Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte("anyone:hunter2-token"))).want(t, http.StatusOK)
 
-	counter := stack.Command{Path: binary, Args: []string{"counter", "reset", "--admin", s.Admin, "d", "k=a"}}
+	counter := testenv.Command{Path: binary, Args: []string{"counter", "reset", "--admin", s.Admin, "d", "k=a"}}
 	if log, code := run(t, counter); code != 1 || !strings.Contains(log, "RLS_TOKEN") {
 		t.Errorf("with no token: exit %d, %s", code, log)
 	}
@@ -47,8 +47,8 @@ func TestToken(t *testing.T) {
 }
 
 func TestOpenAddressWithNoToken(t *testing.T) {
-	httpAddr, adminAddr := stack.FreeAddr(t), stack.FreeAddr(t)
-	serve(t, perHour(9), "--redis", "embedded", "--http", ":"+stack.Port(httpAddr), "--admin", ":"+stack.Port(adminAddr)).AwaitLog("serving", 1)
+	httpAddr, adminAddr := testenv.FreeAddr(t), testenv.FreeAddr(t)
+	serve(t, perHour(9), "--redis", "embedded", "--http", ":"+testenv.Port(httpAddr), "--admin", ":"+testenv.Port(adminAddr)).AwaitLog("serving", 1)
 
 	refund := request("d", "k=a")
 	askJSON(httpAddr, refund, "Host: rls.internal").want(t, http.StatusOK)
@@ -80,7 +80,7 @@ func TestOtherSitesAreKeptOut(t *testing.T) {
 }
 
 func TestTLSFollowsItsFiles(t *testing.T) {
-	certs, metrics := stack.NewCertificates(t), stack.FreeAddr(t)
+	certs, metrics := testenv.NewCertificates(t), testenv.FreeAddr(t)
 	flags := []string{"--tls-cert", certs.Cert, "--tls-key", certs.Key, "--tls-client-ca", certs.CA}
 	s := serve(t, perHour(99), append(flags, "--tls-client-name", "peer.test", "--metrics", metrics)...)
 	works := func(addr string, config *tls.Config) bool {
@@ -106,7 +106,7 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 		t.Error("gRPC works for a client of another name")
 	}
 
-	stack.WriteFile(t, certs.Key, "half written")
+	testenv.WriteFile(t, certs.Key, "half written")
 	allWork(old)
 	certs.Renew(t)
 	renewed := certs.ClientConfig(t)
@@ -117,14 +117,14 @@ func TestTLSFollowsItsFiles(t *testing.T) {
 	if n := strings.Count(s.Log(), "not usable"); n != 1 {
 		t.Errorf("the bad key was logged %d times", n)
 	}
-	log, _ := run(t, stack.Command{Path: binary, Args: []string{"counter", "get", "--admin", "https://" + s.Admin, "--admin-ca", certs.CA, "d", "k=a"}})
+	log, _ := run(t, testenv.Command{Path: binary, Args: []string{"counter", "get", "--admin", "https://" + s.Admin, "--admin-ca", certs.CA, "d", "k=a"}})
 	wantIn(t, log, "3 used")
 }
 
 func TestRedisUnderTLS(t *testing.T) {
-	certs := stack.NewCertificates(t)
-	redis := stack.StartRedis(t, stack.RedisOptions{TLS: certs})
-	byName, client := "rediss://"+net.JoinHostPort("localhost", stack.Port(redis.Addr)), []string{"--redis-tls-cert", certs.Cert, "--redis-tls-key", certs.Key}
+	certs := testenv.NewCertificates(t)
+	redis := testenv.StartRedis(t, testenv.RedisOptions{TLS: certs})
+	byName, client := "rediss://"+net.JoinHostPort("localhost", testenv.Port(redis.Addr)), []string{"--redis-tls-cert", certs.Cert, "--redis-tls-key", certs.Key}
 	for _, c := range []struct {
 		status int
 		flags  []string
@@ -133,7 +133,7 @@ func TestRedisUnderTLS(t *testing.T) {
 		{http.StatusOK, []string{"--redis", byName, "--redis-tls-ca", certs.CA, "--redis-tls-server-name", "peer.test"}},
 		{http.StatusOK, []string{"--redis", byName, "--redis-tls-ca", certs.CA, "--redis-tls-any-name"}},
 		{http.StatusServiceUnavailable, []string{"--redis", byName, "--redis-tls-ca", certs.CA}},
-		{http.StatusServiceUnavailable, []string{"--redis", byName, "--redis-tls-ca", stack.NewCertificates(t).CA, "--redis-tls-any-name"}},
+		{http.StatusServiceUnavailable, []string{"--redis", byName, "--redis-tls-ca", testenv.NewCertificates(t).CA, "--redis-tls-any-name"}},
 	} {
 		askJSON(serve(t, perHour(9), append(c.flags, client...)...).HTTP, request("d", "k=a")).want(t, c.status)
 	}

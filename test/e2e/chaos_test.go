@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 const (
@@ -103,7 +103,7 @@ func (c *chaos) readLedgers() {
 			r.Descriptors = append(r.Descriptors, look)
 		}
 		var response *rlsv3.RateLimitResponse
-		stack.Await(c, "the ledgers", func() bool {
+		testenv.Await(c, "the ledgers", func() bool {
 			response, _ = call(c.conns[0], r)
 			return response != nil
 		})
@@ -123,12 +123,12 @@ func (c *chaos) reload(random *rand.Rand) {
 	s := c.replicas[random.IntN(len(c.replicas))]
 	loads := strings.Count(s.Log(), "limits loaded")
 	s.AwaitLog("serving", strings.Count(s.Log(), "counting in")) // it takes signals by now
-	stack.WriteFile(c, s.file, chaosLimits(chaosLimit-4*random.IntN(2)))
+	testenv.WriteFile(c, s.file, chaosLimits(chaosLimit-4*random.IntN(2)))
 	s.Signal(syscall.SIGHUP)
 	s.AwaitLog("limits loaded", loads+1)
 }
 
-func loseReplies(relays ...*stack.Relay) func(*rand.Rand) {
+func loseReplies(relays ...*testenv.Relay) func(*rand.Rand) {
 	return func(random *rand.Rand) { relays[random.IntN(len(relays))].Lose.Store(3) }
 }
 
@@ -162,7 +162,7 @@ func violations(history []event, isCluster bool) (found []string) {
 	return found
 }
 
-func (c *chaos) check(isCluster bool, relays ...*stack.Relay) {
+func (c *chaos) check(isCluster bool, relays ...*testenv.Relay) {
 	var lost int64
 	for _, relay := range relays {
 		relay.Lose.Store(0)
@@ -184,23 +184,23 @@ func (c *chaos) check(isCluster bool, relays ...*stack.Relay) {
 
 func TestChaosOnOneRedis(t *testing.T) {
 	redis := startRedis(t)
-	relay := stack.StartRelay(t, redis.Addr)
+	relay := testenv.StartRelay(t, redis.Addr)
 	c := newChaos(t, "redis://"+relay.Addr)
 	c.run(20, c.killReplica, loseReplies(relay), c.reload, func(*rand.Rand) { redis.Do("script", "flush") })
 	c.check(false, relay)
 }
 
 func TestChaosOnCluster(t *testing.T) {
-	cluster := stack.StartCluster(t, stack.RedisOptions{}, false)
-	var relays []*stack.Relay
+	cluster := testenv.StartCluster(t, testenv.RedisOptions{}, false)
+	var relays []*testenv.Relay
 	for _, node := range cluster.Masters {
-		relay := stack.StartRelay(t, node.Addr)
-		node.Do("config", "set", "cluster-announce-ip", "127.0.0.1", "cluster-announce-port", stack.Port(relay.Addr))
+		relay := testenv.StartRelay(t, node.Addr)
+		node.Do("config", "set", "cluster-announce-ip", "127.0.0.1", "cluster-announce-port", testenv.Port(relay.Addr))
 		relays = append(relays, relay)
 	}
-	stack.Await(t, "the relays to be known", func() bool {
+	testenv.Await(t, "the relays to be known", func() bool {
 		nodes := cluster.Masters[0].Do("cluster", "nodes")
-		return !slices.ContainsFunc(relays, func(r *stack.Relay) bool { return !strings.Contains(nodes, r.Addr) })
+		return !slices.ContainsFunc(relays, func(r *testenv.Relay) bool { return !strings.Contains(nodes, r.Addr) })
 	})
 	moved := 0
 	moveSlot := func(random *rand.Rand) { // that of a client's counter, which has a short TTL

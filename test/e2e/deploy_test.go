@@ -18,7 +18,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"rls/examples/demo/app"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 func documents[T any](t *testing.T, text string) (docs []T) {
@@ -41,7 +41,7 @@ func TestComposeFile(t *testing.T) {
 			Ports   []yaml.Node
 		}
 	}
-	services := documents[compose](t, output(t, "docker-compose", "-f", stack.Root("deploy", "docker-compose.yml"), "config"))[0].Services
+	services := documents[compose](t, output(t, "docker-compose", "-f", testenv.Root("deploy", "docker-compose.yml"), "config"))[0].Services
 	for name, s := range services {
 		if (len(s.Ports) > 0) != (name == "envoy") {
 			t.Errorf("%s publishes %d ports", name, len(s.Ports))
@@ -49,26 +49,26 @@ func TestComposeFile(t *testing.T) {
 	}
 
 	// Its Redis keeps the counts over a restart, and its rls takes its arguments.
-	redis := stack.StartRedis(t, stack.RedisOptions{Config: strings.Split(strings.Join(services["redis"].Command, " "), " --")[1:]})
-	s := &stack.Service{GRPC: stack.FreeAddr(t), HTTP: stack.FreeAddr(t)}
-	s.Process = stack.Start(t, stack.Command{Path: binary, Args: strings.Fields(stack.Replace(t, strings.Join(services["rls"].Command, " "),
-		" /config", " "+stack.Root("config"), "redis:6379", redis.Addr, "127.0.0.1:8081", s.GRPC, "127.0.0.1:8080", s.HTTP, "127.0.0.1:6070", "off"))})
+	redis := testenv.StartRedis(t, testenv.RedisOptions{Config: strings.Split(strings.Join(services["redis"].Command, " "), " --")[1:]})
+	s := &testenv.Service{GRPC: testenv.FreeAddr(t), HTTP: testenv.FreeAddr(t)}
+	s.Process = testenv.Start(t, testenv.Command{Path: binary, Args: strings.Fields(testenv.Replace(t, strings.Join(services["rls"].Command, " "),
+		" /config", " "+testenv.Root("config"), "redis:6379", redis.Addr, "127.0.0.1:8081", s.GRPC, "127.0.0.1:8080", s.HTTP, "127.0.0.1:6070", "off"))})
 	s.AwaitLog("serving", 1)
 	submit := request("edge", "route=submitApplication wallet="+wallet)
 	countAdmitted(t, connect(t, s.GRPC, nil), 4, submit)
 	redis.Signal(syscall.SIGTERM)
 	redis.Wait()
 	redis.Restart()
-	stack.Await(t, "counting", func() bool { return askJSON(s.HTTP, request("edge", "route=ai user=u")).status == http.StatusOK })
+	testenv.Await(t, "counting", func() bool { return askJSON(s.HTTP, request("edge", "route=ai user=u")).status == http.StatusOK })
 	askJSON(s.HTTP, submit).want(t, http.StatusOK)
 	askJSON(s.HTTP, submit).want(t, http.StatusTooManyRequests)
 	wantIn(t, redis.Do("config", "get", "maxmemory-policy"), "noeviction")
 }
 
 func TestHelmChart(t *testing.T) {
-	chart, limits := stack.Root("deploy", "helm", "rls"), "limits="+stack.Root("config", "limits.yaml")
-	stack.Tool(t, "helm")
-	redis := stack.StartRedis(t, stack.RedisOptions{Password: "secret"})
+	chart, limits := testenv.Root("deploy", "helm", "rls"), "limits="+testenv.Root("config", "limits.yaml")
+	testenv.Tool(t, "helm")
+	redis := testenv.StartRedis(t, testenv.RedisOptions{Password: "secret"})
 	values := []string{"--set", "redis.url=" + redis.URL() + ",redis.passwordSecret=r,tokenSecret=t,serviceMonitor.enabled=true,env.RLS_LIMIT_HEADER=X-Most", "--set-file", limits}
 	output(t, "helm", append([]string{"lint", "--strict", chart}, values...)...)
 	rendered := output(t, "helm", append([]string{"template", "rls", chart}, values...)...)
@@ -105,27 +105,27 @@ func TestHelmChart(t *testing.T) {
 	volumes := map[string]map[string]string{"limits": manifests["ConfigMap"].Data, "redis": {"password": "secret"}, "token": {"token": "t0ken"}}
 	for _, mount := range container.VolumeMounts {
 		for name, content := range volumes[mount.Name] {
-			stack.WriteFile(t, filepath.Join(root, mount.Path, name), content)
+			testenv.WriteFile(t, filepath.Join(root, mount.Path, name), content)
 		}
 	}
 	var env []string
 	for _, variable := range container.Env {
 		env = append(env, variable.Name+"="+strings.Replace(variable.Value, "/etc/", root+"/etc/", 1))
 	}
-	s := stack.StartRLS(t, stack.Command{Path: binary, Env: env})
+	s := testenv.StartRLS(t, testenv.Command{Path: binary, Env: env})
 	if got := askJSON(s.HTTP, request("edge", "route=ai user=u"), "Authorization: Bearer t0ken").want(t, http.StatusOK); got.header.Get("X-Most") != "20" {
 		t.Errorf("the headers are %v", got.header)
 	}
-	log, _ := run(t, stack.Command{Path: binary, Args: []string{"check", stack.WriteFile(t, filepath.Join(root, "all.yaml"), rendered)}})
+	log, _ := run(t, testenv.Command{Path: binary, Args: []string{"check", testenv.WriteFile(t, filepath.Join(root, "all.yaml"), rendered)}})
 	wantIn(t, log, "ok: 12 rules")
 }
 
 // Istio is not here to apply the patches, so their values go where it would put them.
 func TestIstioFiltersInRealEnvoy(t *testing.T) {
-	stack.Tool(t, "envoy")
+	testenv.Tool(t, "envoy")
 	upstream := httptest.NewServer(app.New())
 	defer upstream.Close()
-	limits := stack.Replace(t, stack.ReadFile(t, stack.Root("deploy", "istio", "limits.yaml")), "6000", "5")
+	limits := testenv.Replace(t, testenv.ReadFile(t, testenv.Root("deploy", "istio", "limits.yaml")), "6000", "5")
 	s := serve(t, limits, "--redis", startRedis(t).URL())
 	for _, name := range []string{"gateway.yaml", "sidecar.yaml"} {
 		type envoyFilter struct {
@@ -137,12 +137,12 @@ func TestIstioFiltersInRealEnvoy(t *testing.T) {
 			}
 		}
 		values := map[string][]byte{}
-		for _, patch := range documents[envoyFilter](t, stack.ReadFile(t, stack.Root("deploy", "istio", name)))[0].Spec.Patches {
+		for _, patch := range documents[envoyFilter](t, testenv.ReadFile(t, testenv.Root("deploy", "istio", name)))[0].Spec.Patches {
 			values[patch.ApplyTo], _ = json.Marshal(patch.Patch.Value)
 		}
-		addr, host := stack.FreeAddr(t), values["VIRTUAL_HOST"]
-		stack.StartEnvoy(t, fmt.Sprintf(stack.ReadFile(t, "testdata/istio-proxy.yaml"), stack.Port(addr), values["HTTP_FILTER"], host[1:len(host)-1],
-			stack.Port(s.GRPC), stack.Port(upstream.Listener.Addr().String()))).AwaitPort(addr)
+		addr, host := testenv.FreeAddr(t), values["VIRTUAL_HOST"]
+		testenv.StartEnvoy(t, fmt.Sprintf(testenv.ReadFile(t, "testdata/istio-proxy.yaml"), testenv.Port(addr), values["HTTP_FILTER"], host[1:len(host)-1],
+			testenv.Port(s.GRPC), testenv.Port(upstream.Listener.Addr().String()))).AwaitPort(addr)
 		v := visitor{T: t, to: addr, from: net.IPv4(127, 0, 1, 1)}
 		v.passes(5, 6, http.StatusOK, "GET /login", "")
 		v.send("GET /LOGIN/?x", "").want(t, http.StatusTooManyRequests)
@@ -150,7 +150,7 @@ func TestIstioFiltersInRealEnvoy(t *testing.T) {
 			v.send("GET /other", "").want(t, http.StatusOK)
 		}
 
-		log, _ := run(t, stack.Command{Path: binary, Args: []string{"check", "--envoy", stack.Root("deploy", "istio", name), s.file}})
+		log, _ := run(t, testenv.Command{Path: binary, Args: []string{"check", "--envoy", testenv.Root("deploy", "istio", name), s.file}})
 		wantIn(t, log, "no filter of this Envoy has the domain", "1 warning") // that of the other file
 	}
 }
@@ -160,7 +160,7 @@ func TestDashboardAndAlertsNameLiveMetrics(t *testing.T) {
 	countAdmitted(t, connect(t, s.GRPC, nil), 2, request("d", "k=a"))
 	page := get(s.Admin, "/metrics").body
 	for _, file := range [][]string{{"deploy", "monitoring", "alerts.yaml"}, {"deploy", "monitoring", "dashboard.json"}, {"docs", "metrics.md"}} {
-		text := stack.ReadFile(t, stack.Root(file...))
+		text := testenv.ReadFile(t, testenv.Root(file...))
 		if file[0] == "deploy" {
 			documents[yaml.Node](t, text)
 		}

@@ -15,16 +15,16 @@ import (
 	"time"
 
 	"rls/examples/demo/app"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // edge is Envoy on deploy/envoy.yaml, rls on config/limits.yaml, Redis, and what they protect.
 type edge struct {
 	*testing.T
 	addr  string
-	redis *stack.Redis
+	redis *testenv.Redis
 	rls   *service
-	envoy *stack.Process
+	envoy *testenv.Process
 	app   *app.App
 	// forwarded counts the requests that reached the application or the auth server.
 	forwarded atomic.Int64
@@ -38,11 +38,11 @@ type changes struct {
 
 func startEdge(t *testing.T, c changes) *edge {
 	t.Helper()
-	stack.Tool(t, "envoy")
-	e := &edge{T: t, addr: stack.FreeAddr(t), redis: startRedis(t), app: app.New()}
+	testenv.Tool(t, "envoy")
+	e := &edge{T: t, addr: testenv.FreeAddr(t), redis: startRedis(t), app: app.New()}
 	e.rls = serve(t, shippedLimits(t, c.limits...), "--redis", e.redis.URL())
-	addresses := stack.Edge{Listen: e.addr, RLS: e.rls.GRPC, App: e.upstream(e.app), Auth: e.upstream(&app.Auth{Bucket: cmp.Or(c.bucket, 100)})}
-	e.envoy = stack.StartEnvoy(t, addresses.Config(t, c.envoy...))
+	addresses := testenv.Edge{Listen: e.addr, RLS: e.rls.GRPC, App: e.upstream(e.app), Auth: e.upstream(&app.Auth{Bucket: cmp.Or(c.bucket, 100)})}
+	e.envoy = testenv.StartEnvoy(t, addresses.Config(t, c.envoy...))
 	e.envoy.AwaitPort(e.addr)
 	return e
 }
@@ -86,8 +86,8 @@ func (v visitor) with(headers ...string) visitor {
 func (v visitor) open(line, body string) net.Conn {
 	v.Helper()
 	conn, err := (&net.Dialer{LocalAddr: &net.TCPAddr{IP: v.from}}).DialContext(context.Background(), "tcp", v.to)
-	stack.Must(v, err)
-	stack.Must(v, conn.SetDeadline(time.Now().Add(time.Minute)))
+	testenv.Must(v, err)
+	testenv.Must(v, conn.SetDeadline(time.Now().Add(time.Minute)))
 	headers := append([]string{"Host: edge.test", fmt.Sprint("Content-Length: ", len(body))}, v.headers...)
 	fmt.Fprintf(conn, "%s HTTP/1.1\r\n%s\r\n\r\n%s", line, strings.Join(headers, "\r\n"), body)
 	return conn

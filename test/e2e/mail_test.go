@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 const (
@@ -37,7 +37,7 @@ func wantMailRefusal(t *testing.T, r reply, mostSeconds int) {
 		ErrorCode string `json:"error_code"`
 		Msg       string `json:"msg"`
 	}
-	stack.Must(t, json.Unmarshal([]byte(r.want(t, http.StatusTooManyRequests).body), &body))
+	testenv.Must(t, json.Unmarshal([]byte(r.want(t, http.StatusTooManyRequests).body), &body))
 	if body.Code != 429 || body.ErrorCode != "over_email_send_rate_limit" || !strings.Contains(body.Msg, " "+r.header.Get("Retry-After")+" ") ||
 		r.header.Get("Content-Type") != "application/json" {
 		t.Errorf("got %s with the headers %v", r.body, r.header)
@@ -75,7 +75,7 @@ func TestNoBodyEscapesTheMailBudget(t *testing.T) {
 	var compressed bytes.Buffer
 	zip := gzip.NewWriter(&compressed)
 	fmt.Fprint(zip, `{"email":"z@example.com"}`)
-	stack.Must(t, zip.Close())
+	testenv.Must(t, zip.Close())
 
 	const form = "Content-Type: application/x-www-form-urlencoded"
 	certain := [][2]string{
@@ -120,7 +120,7 @@ func TestOnlyTheUpstreamsRefusalGivesMailSlotsBack(t *testing.T) {
 	e.visitor(1, "X-Upstream: hang").send(signUp, same).want(t, http.StatusGatewayTimeout)
 	settle()
 	leaving := e.visitor(1, "X-Upstream: hang").open(signUp, `{"email":"b@example.com"}`)
-	stack.Await(t, "the request", func() bool { return e.forwarded.Load() == 9 })
+	testenv.Await(t, "the request", func() bool { return e.forwarded.Load() == 9 })
 	leaving.Close()
 	settle()
 
@@ -131,9 +131,9 @@ func TestOnlyTheUpstreamsRefusalGivesMailSlotsBack(t *testing.T) {
 
 func TestLimitThatEndangersTheMailBudgetIsRefused(t *testing.T) {
 	s := serve(t, shippedLimits(t))
-	stack.WriteFile(t, s.file, shippedLimits(t, perClient, strings.Replace(perClient, "5}", "11}", 1)))
+	testenv.WriteFile(t, s.file, shippedLimits(t, perClient, strings.Replace(perClient, "5}", "11}", 1)))
 	s.AwaitLog("10 clients could send 110 in an hour, over the budget of 100", 1)
-	if _, code := run(t, stack.Command{Path: binary, Args: []string{"serve", "--config", s.file}}); code != 1 {
+	if _, code := run(t, testenv.Command{Path: binary, Args: []string{"serve", "--config", s.file}}); code != 1 {
 		t.Errorf("exit code %d", code)
 	}
 }

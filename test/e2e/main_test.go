@@ -22,7 +22,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // binary is rls, built with the race detector if the tests are.
@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 		if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 			flags = append(flags, "-race")
 		}
-		binary, err = stack.Build(dir, flags...)
+		binary, err = testenv.Build(dir, flags...)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -45,24 +45,24 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func startRedis(t *testing.T) *stack.Redis { return stack.StartRedis(t, stack.RedisOptions{}) }
+func startRedis(t *testing.T) *testenv.Redis { return testenv.StartRedis(t, testenv.RedisOptions{}) }
 
 // service is rls on a limit file of its own.
 type service struct {
-	*stack.Service
+	*testenv.Service
 	t    *testing.T
 	file string
 }
 
 func serve(t *testing.T, limits string, flags ...string) *service {
 	t.Helper()
-	file := stack.WriteFile(t, filepath.Join(t.TempDir(), "limits.yaml"), limits)
+	file := testenv.WriteFile(t, filepath.Join(t.TempDir(), "limits.yaml"), limits)
 	args := append([]string{"--config", file, "--redis-timeout", "10s"}, flags...)
-	return &service{stack.StartRLS(t, stack.Command{Path: binary, Args: args}), t, file}
+	return &service{testenv.StartRLS(t, testenv.Command{Path: binary, Args: args}), t, file}
 }
 
 func shippedLimits(t *testing.T, changes ...string) string {
-	return stack.Replace(t, stack.ReadFile(t, stack.Root("config", "limits.yaml")), changes...)
+	return testenv.Replace(t, testenv.ReadFile(t, testenv.Root("config", "limits.yaml")), changes...)
 }
 
 // perHour is a domain d with one limit for each value of the key k.
@@ -91,7 +91,7 @@ func connect(t *testing.T, addr string, config *tls.Config, opts ...grpc.DialOpt
 		creds = credentials.NewTLS(config)
 	}
 	conn, err := grpc.NewClient(addr, append(opts, grpc.WithTransportCredentials(creds), grpc.WithNoProxy())...)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
@@ -103,7 +103,7 @@ func call(conn *grpc.ClientConn, r *rlsv3.RateLimitRequest) (*rlsv3.RateLimitRes
 func mustCall(t *testing.T, conn *grpc.ClientConn, r *rlsv3.RateLimitRequest) *rlsv3.RateLimitResponse {
 	t.Helper()
 	response, err := call(conn, r)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	return response
 }
 
@@ -194,13 +194,13 @@ func wantNotIn(t *testing.T, text string, parts ...string) {
 
 func awaitMetric(t *testing.T, addr, line string) {
 	t.Helper()
-	stack.Await(t, line, func() bool { return strings.Contains(get(addr, "/metrics").body, "\n"+line+"\n") })
+	testenv.Await(t, line, func() bool { return strings.Contains(get(addr, "/metrics").body, "\n"+line+"\n") })
 }
 
 // run runs a program to its end, and returns all that it printed with its exit code.
-func run(t *testing.T, command stack.Command) (string, int) {
+func run(t *testing.T, command testenv.Command) (string, int) {
 	t.Helper()
-	p := stack.Start(t, command)
+	p := testenv.Start(t, command)
 	code := p.Wait()
 	return p.Log(), code
 }
@@ -209,7 +209,7 @@ func run(t *testing.T, command stack.Command) (string, int) {
 func output(t *testing.T, tool string, args ...string) string {
 	t.Helper()
 	var problems strings.Builder
-	cmd := exec.CommandContext(t.Context(), stack.Tool(t, tool), args...)
+	cmd := exec.CommandContext(t.Context(), testenv.Tool(t, tool), args...)
 	cmd.Stderr = &problems
 	text, err := cmd.Output()
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"rls/internal/descriptors"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 type browser struct {
@@ -22,7 +22,7 @@ type browser struct {
 }
 
 func openBrowser(t *testing.T) browser {
-	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(stack.Tool(t, "chromium")), chromedp.WSURLReadTimeout(time.Minute),
+	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Tool(t, "chromium")), chromedp.WSURLReadTimeout(time.Minute),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
@@ -38,7 +38,7 @@ func openBrowser(t *testing.T) browser {
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
-	stack.Must(b, chromedp.Do(b.ctx, steps...))
+	testenv.Must(b, chromedp.Do(b.ctx, steps...))
 }
 
 func (b browser) click(selector string) {
@@ -49,14 +49,14 @@ func (b browser) click(selector string) {
 func (b browser) value(expression string) string {
 	b.Helper()
 	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
-	stack.Must(b, err)
+	testenv.Must(b, err)
 	return text
 }
 
 func (b browser) awaitText(id string, parts ...string) {
 	b.Helper()
 	for _, part := range parts {
-		stack.Await(b, part+" in #"+id, func() bool { return strings.Contains(b.value("document.getElementById('"+id+"').innerText"), part) })
+		testenv.Await(b, part+" in #"+id, func() bool { return strings.Contains(b.value("document.getElementById('"+id+"').innerText"), part) })
 	}
 }
 
@@ -80,7 +80,7 @@ func TestStatusPage(t *testing.T) {
 	if got := b.value("[document.title, document.querySelectorAll('img, b').length]"); got != "rls,0" {
 		t.Errorf("a client's value became markup: %s", got)
 	}
-	stack.Await(t, "the graph to show denials", func() bool {
+	testenv.Await(t, "the graph to show denials", func() bool {
 		mustCall(t, conn, victim)
 		return b.value(`[...document.querySelectorAll("path.denied")].some((path) => path.getBBox().height > 0)`) == "true"
 	})
@@ -101,7 +101,7 @@ func TestStatusPage(t *testing.T) {
 	for i := range 5000 {
 		fmt.Fprintf(&many, "  - {key: tenant, value: t%d, rate_limit: {unit: day, requests_per_unit: 0}}\n", i)
 	}
-	stack.WriteFile(t, s.file, shippedLimits(t)+many.String())
+	testenv.WriteFile(t, s.file, shippedLimits(t)+many.String())
 	b.awaitText("count", "5,012 rules, page 1 of 101")
 	b.click("#next")
 	b.awaitText("count", "page 2 of 101")
@@ -111,7 +111,7 @@ func TestStatusPage(t *testing.T) {
 		t.Error("the page is wider than a narrow window")
 	}
 
-	stack.WriteFile(t, s.file, shippedLimits(t, "response_headers", "<b>headers"))
+	testenv.WriteFile(t, s.file, shippedLimits(t, "response_headers", "<b>headers"))
 	b.awaitText("problems", `limits.yaml:4:1: unknown field "<b>headers"`)
 	redis.Kill()
 	_, _ = call(conn, request("edge", "route=ai user=new"))

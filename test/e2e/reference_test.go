@@ -17,19 +17,19 @@ import (
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/metadata"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // asReference starts the binary as a deployment of envoyproxy/ratelimit does.
-func asReference(t *testing.T, env []string, args ...string) *stack.Service {
+func asReference(t *testing.T, env []string, args ...string) *testenv.Service {
 	t.Helper()
-	return stack.StartByVariables(t, stack.Command{Path: filepath.Join(filepath.Dir(binary), "ratelimit"), Args: args, Env: env})
+	return testenv.StartByVariables(t, testenv.Command{Path: filepath.Join(filepath.Dir(binary), "ratelimit"), Args: args, Env: env})
 }
 
 func TestIstioSampleRunsUnchanged(t *testing.T) {
 	root := t.TempDir()
 	mount := filepath.Join(root, "ratelimit", "config")
-	stack.WriteFile(t, filepath.Join(mount, "..2027_01_02", "config.yaml"), `
+	testenv.WriteFile(t, filepath.Join(mount, "..2027_01_02", "config.yaml"), `
 domain: ratelimit
 descriptors:
   - key: PATH
@@ -37,8 +37,8 @@ descriptors:
     rate_limit: {unit: minute, requests_per_unit: 1}
   - key: PATH
     rate_limit: {unit: minute, requests_per_unit: 100}`)
-	stack.Must(t, os.Symlink("..2027_01_02", filepath.Join(mount, "..data")))
-	stack.Must(t, os.Symlink("..data/config.yaml", filepath.Join(mount, "config.yaml")))
+	testenv.Must(t, os.Symlink("..2027_01_02", filepath.Join(mount, "..data")))
+	testenv.Must(t, os.Symlink("..data/config.yaml", filepath.Join(mount, "config.yaml")))
 	redis := startRedis(t)
 	s := asReference(t, []string{
 		"LOG_LEVEL=debug", "REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + redis.Addr, "USE_STATSD=false", "RUNTIME_ROOT=" + root,
@@ -57,13 +57,13 @@ descriptors:
 }
 
 func TestVariablesThatChangeAnswers(t *testing.T) {
-	certs, perSecond := stack.NewCertificates(t), startRedis(t)
-	redis := stack.StartRedis(t, stack.RedisOptions{TLS: certs, Password: "p@ss"})
+	certs, perSecond := testenv.NewCertificates(t), startRedis(t)
+	redis := testenv.StartRedis(t, testenv.RedisOptions{TLS: certs, Password: "p@ss"})
 	root := t.TempDir() // watched as a root, so a lone config.yaml counts
-	stack.WriteFile(t, filepath.Join(root, "ratelimit", "config.yaml"), `
+	testenv.WriteFile(t, filepath.Join(root, "ratelimit", "config.yaml"), `
 domain: d
 descriptors: [{key: k, metadata: {plan: free}, rate_limit: {unit: hour, requests_per_unit: 1}}, {key: s, rate_limit: {unit: second, requests_per_unit: 9}}]`)
-	stack.WriteFile(t, filepath.Join(root, "ratelimit", "notes.txt"), "not limits")
+	testenv.WriteFile(t, filepath.Join(root, "ratelimit", "notes.txt"), "not limits")
 	s := asReference(t, []string{
 		"RUNTIME_ROOT=" + root, "RUNTIME_SUBDIRECTORY=ratelimit", "USE_STATSD=false", "LOG_FORMAT=json", "LOG_LEVEL=INFO",
 		"REDIS_URL=rediss://:p%40ss@" + redis.Addr, "REDIS_TLS_CACERT=" + certs.CA, "REDIS_TLS_CLIENT_CERT=" + certs.Cert, "REDIS_TLS_CLIENT_KEY=" + certs.Key,
@@ -87,7 +87,7 @@ func TestVariableThatCannotBeHonouredStopsStartUp(t *testing.T) {
 	for variable, want := range map[string]string{
 		"BACKEND_TYPE=memcache": "Redis only", "SHADOW_MODE=maybe": "SHADOW_MODE must be true or false", "CONFIG_TYPE=DELTA": "CONFIG_TYPE must be",
 	} {
-		if log, code := run(t, stack.Command{Path: binary, Env: []string{variable}}); code != 1 || !strings.Contains(log, want) {
+		if log, code := run(t, testenv.Command{Path: binary, Env: []string{variable}}); code != 1 || !strings.Contains(log, want) {
 			t.Errorf("%s: exit %d, %s", variable, code, log)
 		}
 	}
@@ -95,7 +95,7 @@ func TestVariableThatCannotBeHonouredStopsStartUp(t *testing.T) {
 
 // fourCallsThenStop leaves it to the last flush to send the counts.
 func fourCallsThenStop(t *testing.T, env ...string) {
-	_, variables := stack.FileVariables(t, "{domain: d, descriptors: [{key: ip, value: 192.0.2.1, descriptors: [{key: k, rate_limit: {unit: hour, requests_per_unit: 3}}]}]}", startRedis(t).Addr)
+	_, variables := testenv.FileVariables(t, "{domain: d, descriptors: [{key: ip, value: 192.0.2.1, descriptors: [{key: k, rate_limit: {unit: hour, requests_per_unit: 3}}]}]}", startRedis(t).Addr)
 	s := asReference(t, append(append(variables, "STATS_FLUSH_INTERVAL=1h", "STATSD_HOST=127.0.0.1", "EXTRA_TAGS=env:test"), env...))
 	countAdmitted(t, connect(t, s.GRPC, nil), 4, request("d", "ip=192.0.2.1 k=a"))
 	s.Signal(syscall.SIGINT)
@@ -104,15 +104,15 @@ func fourCallsThenStop(t *testing.T, env ...string) {
 
 func TestStatsd(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	defer listener.Close()
-	var got stack.Inbox
+	var got testenv.Inbox
 	go func() {
 		if conn, err := listener.Accept(); err == nil {
 			_, _ = io.Copy(&got, conn)
 		}
 	}()
-	fourCallsThenStop(t, "USE_STATSD=true", "STATSD_PORT="+stack.Port(listener.Addr().String()))
+	fourCallsThenStop(t, "USE_STATSD=true", "STATSD_PORT="+testenv.Port(listener.Addr().String()))
 	const rule = "ratelimit.service.rate_limit.d.ip_192_0_2_1.k."
 	got.Await(t, rule+"total_hits.__env=test:4|c\n", rule+"within_limit.__env=test:3|c\n", rule+"over_limit.__env=test:1|c\n", rule+"near_limit.__env=test:1|c\n",
 		"ratelimit_server.ShouldRateLimit.total_requests.__env=test:4|c\n", "ratelimit_server.ShouldRateLimit.response_time.__env=test:", "|ms|@")
@@ -120,28 +120,28 @@ func TestStatsd(t *testing.T) {
 
 func TestDogStatsd(t *testing.T) {
 	socket, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	defer socket.Close()
-	var got stack.Inbox
+	var got testenv.Inbox
 	go bufio.NewReaderSize(socket.(*net.UDPConn), 64<<10).WriteTo(&got) //nolint:errcheck // until the socket closes
-	fourCallsThenStop(t, "USE_DOG_STATSD=true", "STATSD_PORT="+stack.Port(socket.LocalAddr().String()), "USE_DOG_STATSD_MOGRIFIERS=HITS",
+	fourCallsThenStop(t, "USE_DOG_STATSD=true", "STATSD_PORT="+testenv.Port(socket.LocalAddr().String()), "USE_DOG_STATSD_MOGRIFIERS=HITS",
 		`DOG_STATSD_MOGRIFIER_HITS_PATTERN=^ratelimit\.service\.rate_limit\.(\w+)\.(.*)\.(total_hits)$`,
 		"DOG_STATSD_MOGRIFIER_HITS_NAME=limits.$3_count", "DOG_STATSD_MOGRIFIER_HITS_TAGS=domain:$1,rule:$2")
 	got.Await(t, "limits.total_hits_count:4|c|#env:test,domain:d,rule:ip_192_0_2_1.k\n", "ratelimit.service.config_load_success:1|c|#env:test\n")
 }
 
 func TestTraces(t *testing.T) {
-	var got stack.Inbox
+	var got testenv.Inbox
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&got, r.Body) }))
 	defer collector.Close()
-	_, env := stack.FileVariables(t, perHour(1), startRedis(t).Addr)
+	_, env := testenv.FileVariables(t, perHour(1), startRedis(t).Addr)
 	s := asReference(t, append(env, "TRACING_ENABLED=true", "TRACING_SERVICE_NAME=edge-limits", "TRACING_SAMPLING_RATE=0", "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL))
 
 	const traceID = "sixteen byte id!"
 	parent := fmt.Sprintf("00-%x-0102030405060708-01", traceID)
 	ctx := metadata.AppendToOutgoingContext(context.Background(), "traceparent", parent)
 	_, err := rlsv3.NewRateLimitServiceClient(connect(t, s.GRPC, nil)).ShouldRateLimit(ctx, request("d", "k=someone@example.com"))
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	askJSON(s.HTTP, request("d", "k=a"), "Traceparent: "+parent).want(t, http.StatusOK)
 	askJSON(s.HTTP, request("d", "k=not-sampled")).want(t, http.StatusOK)
 	s.Signal(syscall.SIGINT)

@@ -18,20 +18,20 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
 	"rls/examples/demo/app"
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 func TestStoppingOneOfTwoReplicasFailsNoRequest(t *testing.T) {
-	stack.Tool(t, "envoy")
+	testenv.Tool(t, "envoy")
 	redis, upstream := startRedis(t), httptest.NewServer(app.New())
 	defer upstream.Close()
 	first, second := serve(t, shippedLimits(t), "--redis", redis.URL(), "--drain-timeout", "1s"), serve(t, shippedLimits(t), "--redis", redis.URL())
-	healthChecks := regexp.MustCompile(`(?m)^ *health_checks: .*$`).FindString(stack.ReadFile(t, stack.Root("docs", "operations.md")))
+	healthChecks := regexp.MustCompile(`(?m)^ *health_checks: .*$`).FindString(testenv.ReadFile(t, testenv.Root("docs", "operations.md")))
 	endpoint := "endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: %s}}}"
-	one := fmt.Sprintf(endpoint, stack.Port(first.GRPC))
-	addresses := stack.Edge{Listen: stack.FreeAddr(t), RLS: first.GRPC, App: upstream.Listener.Addr().String(), Auth: upstream.Listener.Addr().String()}
-	stack.StartEnvoy(t, addresses.Config(t,
-		one, one+", "+fmt.Sprintf(endpoint, stack.Port(second.GRPC)), "  - name: rls\n", "  - name: rls\n    "+strings.TrimSpace(healthChecks)+"\n",
+	one := fmt.Sprintf(endpoint, testenv.Port(first.GRPC))
+	addresses := testenv.Edge{Listen: testenv.FreeAddr(t), RLS: first.GRPC, App: upstream.Listener.Addr().String(), Auth: upstream.Listener.Addr().String()}
+	testenv.StartEnvoy(t, addresses.Config(t,
+		one, one+", "+fmt.Sprintf(endpoint, testenv.Port(second.GRPC)), "  - name: rls\n", "  - name: rls\n    "+strings.TrimSpace(healthChecks)+"\n",
 		"timeout: 0.5s", "timeout: 10s",
 	)).AwaitPort(addresses.Listen)
 
@@ -43,9 +43,9 @@ func TestStoppingOneOfTwoReplicasFailsNoRequest(t *testing.T) {
 	})
 	// An open stream must not keep it from stopping.
 	watch, err := healthpb.NewHealthClient(connect(t, first.GRPC, nil)).Watch(t.Context(), new(healthpb.HealthCheckRequest))
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	_, err = watch.Recv()
-	stack.Must(t, err)
+	testenv.Must(t, err)
 
 	first.Signal(syscall.SIGTERM)
 	if update, err := watch.Recv(); update.GetStatus() != healthpb.HealthCheckResponse_NOT_SERVING {
@@ -70,7 +70,7 @@ func TestConnectionAgeMovesCallsToANewReplica(t *testing.T) {
 		return new(net.Dialer).DialContext(ctx, "tcp", target.Load().(string))
 	}))))
 	target.Store(added.GRPC)
-	stack.Await(t, "calls on the new replica", func() bool { return strings.Contains(get(added.Admin, "/metrics").body, "rate_limit_total_hits{") })
+	testenv.Await(t, "calls on the new replica", func() bool { return strings.Contains(get(added.Admin, "/metrics").body, "rate_limit_total_hits{") })
 	if failures := l.stop(); failures > 0 {
 		t.Errorf("%d calls failed", failures)
 	}
@@ -78,14 +78,14 @@ func TestConnectionAgeMovesCallsToANewReplica(t *testing.T) {
 
 func TestKeepalivePingsAreWelcome(t *testing.T) {
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", serve(t, perHour(1)).GRPC)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	defer conn.Close()
 	fmt.Fprint(conn, http2.ClientPreface)
 	frames := http2.NewFramer(conn, conn)
-	stack.Must(t, frames.WriteSettings())
+	testenv.Must(t, frames.WriteSettings())
 	for range 20 {
 		time.Sleep(10 * time.Millisecond)
-		stack.Must(t, frames.WritePing(false, [8]byte{}))
+		testenv.Must(t, frames.WritePing(false, [8]byte{}))
 		for answered := false; !answered; {
 			frame, err := frames.ReadFrame()
 			if err != nil || frame.Header().Type == http2.FrameGoAway {

@@ -19,26 +19,26 @@ import (
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
 	"google.golang.org/grpc/status"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 func TestInitThenServe(t *testing.T) {
 	dir := t.TempDir()
-	in := func(args ...string) stack.Command { return stack.Command{Path: binary, Args: args, Dir: dir} }
+	in := func(args ...string) testenv.Command { return testenv.Command{Path: binary, Args: args, Dir: dir} }
 	if log, code := run(t, in("serve")); code != 1 || !strings.Contains(log, "rls init") {
 		t.Errorf("with no limits: exit %d, %s", code, log)
 	}
-	mine := stack.WriteFile(t, filepath.Join(dir, "deploy", "envoy.yaml"), "mine")
+	mine := testenv.WriteFile(t, filepath.Join(dir, "deploy", "envoy.yaml"), "mine")
 	for _, command := range []string{"init", "check", "test"} {
 		if log, code := run(t, in(command)); code != 0 {
 			t.Fatal(log)
 		}
 	}
-	if stack.ReadFile(t, mine) != "mine" {
+	if testenv.ReadFile(t, mine) != "mine" {
 		t.Error("init overwrote a file")
 	}
 
-	s := stack.StartRLS(t, in())
+	s := testenv.StartRLS(t, in())
 	login := request("edge", "route=login remote_address=192.0.2.1")
 	for range 5 {
 		askJSON(s.HTTP, login).want(t, http.StatusOK, `{"overallCode":"OK","statuses":[{"code":"OK","currentLimit":{"requestsPerUnit":5,"unit":"MINUTE"}`)
@@ -52,10 +52,10 @@ func TestInitThenServe(t *testing.T) {
 }
 
 func TestRefusalsToStart(t *testing.T) {
-	good := stack.WriteFile(t, filepath.Join(t.TempDir(), "good.yaml"), perHour(1))
-	bad := stack.WriteFile(t, filepath.Join(t.TempDir(), "bad.yaml"), "domain: d\ndescriptor: []\n")
-	manifest := stack.WriteFile(t, filepath.Join(t.TempDir(), "map.yaml"), "apiVersion: v1\nkind: ConfigMap\n")
-	empty := stack.WriteFile(t, filepath.Join(t.TempDir(), "empty"), "\n")
+	good := testenv.WriteFile(t, filepath.Join(t.TempDir(), "good.yaml"), perHour(1))
+	bad := testenv.WriteFile(t, filepath.Join(t.TempDir(), "bad.yaml"), "domain: d\ndescriptor: []\n")
+	manifest := testenv.WriteFile(t, filepath.Join(t.TempDir(), "map.yaml"), "apiVersion: v1\nkind: ConfigMap\n")
+	empty := testenv.WriteFile(t, filepath.Join(t.TempDir(), "empty"), "\n")
 	for want, flags := range map[string][]string{
 		"bad.yaml:2:1: unknown field": {"--config", bad},
 		"Kubernetes manifest":         {"--config", manifest},
@@ -67,7 +67,7 @@ func TestRefusalsToStart(t *testing.T) {
 		"needs TLS":                   {"--tls-client-ca", empty},
 	} {
 		args := append([]string{"serve", "--config", good, "--grpc", "127.0.0.1:0", "--http", "off", "--admin", "off"}, flags...)
-		if log, code := run(t, stack.Command{Path: binary, Args: args}); code != 1 || !strings.Contains(log, want) || strings.Contains(log, "hunter2") {
+		if log, code := run(t, testenv.Command{Path: binary, Args: args}); code != 1 || !strings.Contains(log, want) || strings.Contains(log, "hunter2") {
 			t.Errorf("%v: exit %d, %s", flags, code, log)
 		}
 	}
@@ -100,7 +100,7 @@ func TestTwoReplicasAdmitExactlyTheLimit(t *testing.T) {
 	askJSON(replicas[0].HTTP, request("d", "k=0")).want(t, http.StatusTooManyRequests)
 	countAdmitted(t, conns[1], 10, request("d", "k=0"))
 	for _, c := range [][2]string{{"get", "4 used, 0 remaining"}, {"reset", "0 used, 4 remaining"}} {
-		log, _ := run(t, stack.Command{Path: binary, Args: []string{"counter", c[0], "--admin", replicas[0].Admin, "d", "k=0"}})
+		log, _ := run(t, testenv.Command{Path: binary, Args: []string{"counter", c[0], "--admin", replicas[0].Admin, "d", "k=0"}})
 		wantIn(t, log, c[1])
 	}
 	time.Sleep(250 * time.Millisecond)
@@ -135,7 +135,7 @@ func startLoad(t *testing.T, once func(n int64) error) *load {
 func (l *load) awaitMore(t *testing.T) {
 	t.Helper()
 	enough := l.calls.Load() + 100
-	stack.Await(t, "more calls", func() bool { return l.calls.Load() > enough })
+	testenv.Await(t, "more calls", func() bool { return l.calls.Load() > enough })
 }
 
 func (l *load) stop() (failures int64) {
@@ -157,20 +157,20 @@ func TestReloadUnderLoad(t *testing.T) {
 	l := startLoad(t, spreadOver(conn))
 	countAdmitted(t, conn, 20, client)
 
-	stack.WriteFile(t, s.file, perHour(8))
+	testenv.WriteFile(t, s.file, perHour(8))
 	s.AwaitLog("limits loaded", 2)
 	if n := countAdmitted(t, conn, 20, client); n != 3 {
 		t.Errorf("raising 5 to 8 left %d", n)
 	}
 
-	stack.WriteFile(t, s.file, strings.Replace(perHour(100), "rate_limit", "ratelimit", 1))
+	testenv.WriteFile(t, s.file, strings.Replace(perHour(100), "rate_limit", "ratelimit", 1))
 	awaitMetric(t, s.Admin, "rls_config_last_reload_successful 0")
 	time.Sleep(1200 * time.Millisecond) // two more reads, which must not log it again
 	if n := countAdmitted(t, conn, 5, client); n != 0 || strings.Count(s.Log(), "did you mean rate_limit?") != 1 {
 		t.Errorf("after a bad edit, %d were admitted, and the log is:\n%s", n, s.Log())
 	}
 
-	stack.Must(t, os.Rename(stack.WriteFile(t, s.file+".new", perHour(9)), s.file))
+	testenv.Must(t, os.Rename(testenv.WriteFile(t, s.file+".new", perHour(9)), s.file))
 	s.Signal(syscall.SIGHUP)
 	awaitMetric(t, s.Admin, `rls_rule_limit{domain="d",rule="k",window_seconds="3600"} 9`)
 	if failures := l.stop(); failures > 0 {
@@ -242,8 +242,8 @@ func TestGRPC(t *testing.T) {
 	}
 
 	reflection, err := reflectionpb.NewServerReflectionClient(conn).ServerReflectionInfo(t.Context())
-	stack.Must(t, err)
-	stack.Must(t, reflection.Send(&reflectionpb.ServerReflectionRequest{
+	testenv.Must(t, err)
+	testenv.Must(t, reflection.Send(&reflectionpb.ServerReflectionRequest{
 		MessageRequest: &reflectionpb.ServerReflectionRequest_FileContainingSymbol{FileContainingSymbol: "envoy.service.ratelimit.v3.RateLimitService"},
 	}))
 	if described, err := reflection.Recv(); len(described.GetFileDescriptorResponse().GetFileDescriptorProto()) == 0 {

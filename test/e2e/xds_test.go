@@ -24,7 +24,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"rls/internal/stack"
+	"rls/internal/testenv"
 )
 
 // controlPlane is go-control-plane's management server.
@@ -34,7 +34,7 @@ type controlPlane struct {
 	cache      cache.SnapshotCache
 	server     *grpc.Server
 	// heard has a line for each request: its version, and its error if it is a NACK.
-	heard   stack.Inbox
+	heard   testenv.Inbox
 	streams atomic.Int64
 	// resetting ends each stream at once, with no error.
 	resetting atomic.Bool
@@ -55,7 +55,7 @@ func startControlPlane(t *testing.T, addr, node string, opts ...grpc.ServerOptio
 		},
 	}))
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", addr)
-	stack.Must(t, err)
+	testenv.Must(t, err)
 	go c.server.Serve(listener) //nolint:errcheck // until Stop
 	t.Cleanup(c.server.Stop)
 	return c
@@ -67,12 +67,12 @@ func (c *controlPlane) publish(version string, resources ...string) {
 	var configs []types.Resource
 	for _, text := range resources {
 		config := new(rlsconfig.RateLimitConfig)
-		stack.Must(c.t, protojson.Unmarshal([]byte(text), config))
+		testenv.Must(c.t, protojson.Unmarshal([]byte(text), config))
 		configs = append(configs, config)
 	}
 	snapshot, err := cache.NewSnapshot(version, map[resource.Type][]types.Resource{resource.RateLimitConfigType: configs})
-	stack.Must(c.t, err)
-	stack.Must(c.t, c.cache.SetSnapshot(context.Background(), c.node, snapshot))
+	testenv.Must(c.t, err)
+	testenv.Must(c.t, c.cache.SetSnapshot(context.Background(), c.node, snapshot))
 }
 
 func (c *controlPlane) awaitACK(version string) {
@@ -109,10 +109,10 @@ func gatewayLimits(more string) string {
 }
 
 func TestEnvoyGateway(t *testing.T) {
-	certs, metrics := stack.NewCertificates(t), stack.FreeAddr(t)
+	certs, metrics := testenv.NewCertificates(t), testenv.FreeAddr(t)
 	mutual := certs.ClientConfig(t)
 	mutual.MinVersion, mutual.ClientAuth, mutual.ClientCAs = tls.VersionTLS13, tls.RequireAndVerifyClientCert, mutual.RootCAs
-	plane := startControlPlane(t, stack.FreeAddr(t), "envoy-ratelimit", grpc.Creds(credentials.NewTLS(mutual)))
+	plane := startControlPlane(t, testenv.FreeAddr(t), "envoy-ratelimit", grpc.Creds(credentials.NewTLS(mutual)))
 	s := asReference(t, []string{
 		"RUNTIME_ROOT=" + filepath.Join(t.TempDir(), "nothing"), "RUNTIME_SUBDIRECTORY=ratelimit", "RUNTIME_IGNOREDOTFILES=true", "RUNTIME_WATCH_ROOT=false",
 		"LOG_LEVEL=info", "USE_STATSD=false", "CONFIG_TYPE=GRPC_XDS_SOTW", "CONFIG_GRPC_XDS_SERVER_URL=" + plane.addr, "CONFIG_GRPC_XDS_NODE_ID=envoy-ratelimit",
@@ -120,7 +120,7 @@ func TestEnvoyGateway(t *testing.T) {
 		"GRPC_SERVER_USE_TLS=true", "GRPC_SERVER_TLS_CERT=" + certs.Cert, "GRPC_SERVER_TLS_KEY=" + certs.Key, "GRPC_SERVER_TLS_CA_CERT=" + certs.CA,
 		"CONFIG_GRPC_XDS_SERVER_USE_TLS=true", "CONFIG_GRPC_XDS_CLIENT_TLS_CERT=" + certs.Cert, "CONFIG_GRPC_XDS_CLIENT_TLS_KEY=" + certs.Key,
 		"CONFIG_GRPC_XDS_SERVER_TLS_CACERT=" + certs.CA, "USE_PROMETHEUS=true", "PROMETHEUS_ADDR=" + metrics,
-		"PROMETHEUS_MAPPER_YAML=" + stack.WriteFile(t, filepath.Join(t.TempDir(), "conf.yaml"), gatewayMapping),
+		"PROMETHEUS_MAPPER_YAML=" + testenv.WriteFile(t, filepath.Join(t.TempDir(), "conf.yaml"), gatewayMapping),
 	})
 	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
 	conn, route := connect(t, s.GRPC, &tls.Config{RootCAs: mutual.RootCAs}), gatewayRoute+"="+gatewayRoute+" "
@@ -174,7 +174,7 @@ func TestAIGatewayQuotasAndAServerThatComesAndGoes(t *testing.T) {
 			{"key":"rule-0-x-user-match-0","quotaMode":true,"metadata":{"tier":{"n":1.5}},"rateLimit":{"unit":"HOUR","requestsPerUnit":%d}},
 			{"key":"rule-1-match--1","value":"rule-1-match--1","quotaMode":true,"rateLimit":{"unit":"HOUR","requestsPerUnit":500}}]}]}]}`, domain, perUser)
 	}
-	plane := startControlPlane(t, stack.FreeAddr(t), node)
+	plane := startControlPlane(t, testenv.FreeAddr(t), node)
 	s := asReference(t, []string{
 		"CONFIG_TYPE=GRPC_XDS_SOTW", "CONFIG_GRPC_XDS_SERVER_URL=" + plane.addr, "CONFIG_GRPC_XDS_NODE_ID=" + node, "USE_STATSD=false", "LOG_LEVEL=debug",
 		"REDIS_SOCKET_TYPE=tcp", "REDIS_URL=" + startRedis(t).Addr, "RESPONSE_DYNAMIC_METADATA=true",
@@ -198,7 +198,7 @@ func TestAIGatewayQuotasAndAServerThatComesAndGoes(t *testing.T) {
 	plane.server.Stop()
 	plane = startControlPlane(t, plane.addr, node)
 	plane.resetting.Store(true)
-	stack.Await(t, "some resets", func() bool { return plane.streams.Load() >= 4 })
+	testenv.Await(t, "some resets", func() bool { return plane.streams.Load() >= 4 })
 	lines, streams, since := strings.Count(s.Log(), "\n"), plane.streams.Load(), time.Now()
 	time.Sleep(time.Second)
 	if n := plane.streams.Load() - streams; n > int64(time.Since(since)/(200*time.Millisecond))+1 || strings.Count(s.Log(), "\n") != lines {

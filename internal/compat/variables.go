@@ -1,5 +1,5 @@
-// Package refenv reads the environment variables of envoyproxy/ratelimit as flags of `rls serve`.
-package refenv
+// Package compat reads the environment variables of envoyproxy/ratelimit as flags of `rls serve`.
+package compat
 
 import (
 	"cmp"

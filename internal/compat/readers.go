@@ -1,4 +1,4 @@
-package refenv
+package compat
 
 import (
 	"encoding/json"

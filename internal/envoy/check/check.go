@@ -1,6 +1,6 @@
-// Package envoycheck holds Envoy's configuration against the limits. It finds descriptors that reach
+// Package check holds Envoy's configuration against the limits. It finds descriptors that reach
 // no rule, rules that no descriptor reaches, and ways for a client to get round a limit.
-package envoycheck
+package check
 
 import (
 	"cmp"
@@ -12,9 +12,9 @@ import (
 	"rls/internal/service"
 )
 
-// Check reads a bootstrap, a config dump or Istio EnvoyFilters. A limit that cannot work is an
+// Run reads a bootstrap, a config dump or Istio EnvoyFilters. A limit that cannot work is an
 // error; one that a client can get round, or that nothing reaches, is a warning.
-func Check(source config.Source, tree *descriptors.Tree) config.Problems {
+func Run(source config.Source, tree *descriptors.Tree) config.Problems {
 	docs, problems := config.ReadDocuments(source)
 	if len(problems) > 0 {
 		return problems

@@ -1,4 +1,4 @@
-package envoycheck
+package check
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package refenv
+package compat
 
 // row gives one flag its value. A row with no read names variables that are accepted and ignored.
 type row struct {

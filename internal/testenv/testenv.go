@@ -1,6 +1,6 @@
-// Package stack starts real Redis, Envoy and rls processes on loopback, for the tests, the
+// Package testenv starts real Redis, Envoy and rls processes on loopback, for the tests, the
 // benchmark and the demo. The service itself never imports it.
-package stack
+package testenv
 
 import (
 	"context"

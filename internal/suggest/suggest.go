@@ -1,5 +1,5 @@
-// Package spelling finds the word that was meant, for error messages.
-package spelling
+// Package suggest finds the word that was meant, for error messages.
+package suggest
 
 import (
 	"strconv"

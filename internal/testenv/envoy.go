@@ -1,4 +1,4 @@
-package stack
+package testenv
 
 import (
 	"path/filepath"
