@@ -5,8 +5,10 @@ import (
 	"strings"
 )
 
-// glob is a pattern cut at its stars, each of which stands for any text.
+// glob is a pattern, stored as the literal parts between its stars. Each star matches any text.
 type glob []string
+
+func parseGlob(pattern string) glob { return strings.Split(pattern, "*") }
 
 func (g glob) matches(text string) bool {
 	if len(g) == 1 {
@@ -26,43 +28,51 @@ func (g glob) matches(text string) bool {
 	return ok
 }
 
-// globIndex finds the first of many patterns that matches, without trying them all: a pattern is
-// filed under its literal start and end.
+// globIndex finds the first of many patterns that matches a text without trying them all. It groups
+// the patterns by their literal prefix and suffix, so a search costs one map lookup for each distinct
+// pair of prefix and suffix lengths.
 type globIndex struct {
-	shapes []globShape
-	byEnds map[[2]string][]*Node // each list in file order
+	lengths   []affixLengths
+	byAffixes map[affixes][]*Node // Each list is in file order.
 }
 
-type globShape struct{ start, end int }
+// affixes are the literal text before the first star of a pattern and after its last.
+type affixes struct{ prefix, suffix string }
+
+type affixLengths struct{ prefix, suffix int }
 
 func (x *globIndex) add(n *Node) {
-	start, end := n.glob[0], n.glob[len(n.glob)-1]
-	if shape := (globShape{len(start), len(end)}); !slices.Contains(x.shapes, shape) {
-		x.shapes = append(x.shapes, shape)
+	key := affixes{prefix: n.glob[0], suffix: n.glob[len(n.glob)-1]}
+	lengths := affixLengths{prefix: len(key.prefix), suffix: len(key.suffix)}
+	if !slices.Contains(x.lengths, lengths) {
+		x.lengths = append(x.lengths, lengths)
 	}
-	if x.byEnds == nil {
-		x.byEnds = map[[2]string][]*Node{}
+	if x.byAffixes == nil {
+		x.byAffixes = map[affixes][]*Node{}
 	}
-	x.byEnds[[2]string{start, end}] = append(x.byEnds[[2]string{start, end}], n)
+	x.byAffixes[key] = append(x.byAffixes[key], n)
 }
 
-func (x *globIndex) first(text string) *Node {
-	var best *Node
-	for _, shape := range x.shapes {
-		if shape.start+shape.end > len(text) {
+// firstMatch returns the first node in file order whose pattern matches text, or nil.
+func (x *globIndex) firstMatch(text string) *Node {
+	var first *Node
+	for _, lengths := range x.lengths {
+		if lengths.prefix+lengths.suffix > len(text) {
 			continue
 		}
-		for _, n := range x.byEnds[[2]string{text[:shape.start], text[len(text)-shape.end:]}] {
+		key := affixes{prefix: text[:lengths.prefix], suffix: text[len(text)-lengths.suffix:]}
+		for _, n := range x.byAffixes[key] {
 			if n.glob.matches(text) {
-				best = earlier(best, n)
+				first = firstInFile(first, n)
 				break
 			}
 		}
 	}
-	return best
+	return first
 }
 
-func earlier(a, b *Node) *Node {
+// firstInFile returns whichever of two siblings was added first. Either may be nil.
+func firstInFile(a, b *Node) *Node {
 	if a == nil || b != nil && b.order < a.order {
 		return b
 	}

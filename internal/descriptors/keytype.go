@@ -10,10 +10,10 @@ import (
 	"unicode/utf8"
 )
 
-// KeyKind names a way to read a key's values.
+// KeyKind names a way to normalize the values of a key.
 type KeyKind string
 
-// The kinds of key. A key that has no type is read as it is, like Text.
+// The kinds of key. The values of a Text key, or of a key without a type, are used unchanged.
 const (
 	Text   KeyKind = "text"
 	IP     KeyKind = "ip"
@@ -22,66 +22,70 @@ const (
 	Path   KeyKind = "path"
 )
 
-// KeyType says how a key's values are read before they are matched and counted, so that all
-// spellings of one thing share a counter.
+// KeyType says how a key's values are normalized before they are matched and counted, so that all ways to write
+// the same value share one counter.
 type KeyType struct {
 	Kind KeyKind
-	// TrustedHops picks an address from a forwarded-for list, counting from the right.
+	// TrustedHops is the position of the client's address in a forwarded-for list, counted from the right and
+	// starting at 1.
 	TrustedHops int
-	// IPv6Prefix is how many bits of an IPv6 address name one client.
+	// IPv6Prefix is the number of leading bits of an IPv6 address that identify one client.
 	IPv6Prefix int
 }
 
-// DefaultIP is the type of remote_address.
+// DefaultIP is the type that the key remote_address has unless a file declares another.
 var DefaultIP = KeyType{Kind: IP, TrustedHops: 1, IPv6Prefix: 64}
 
-// reading is a request's value, as its key's type has read it.
-type reading struct {
-	// text is what exact values are compared with, and what is counted. It is not set for an address.
+// normalizedValue is a value from a request after its key's type has been applied.
+type normalizedValue struct {
+	// text is compared with exact values and goes into the counter identity. It is empty if addr is valid.
 	text string
-	// clear is what patterns see: the same as text, but for an e-mail address before it is hashed.
-	// They never see the raw value, where "/public/../admin" would pass for "/public/*".
-	clear    string
-	addr     netip.Addr
-	longList bool
+	// unhashed equals text, except that an e-mail address is not hashed.
+	unhashed string
+	// addr is valid if the key has the type ip and the value holds an address.
+	addr netip.Addr
+	// extraHops is set if a forwarded-for list has further items to the left of addr.
+	extraHops bool
 }
 
-func (t KeyType) read(value string) reading {
+func (t KeyType) normalize(value string) normalizedValue {
 	switch t.Kind {
 	case IP:
-		if addr, longList := pickAddress(value, t.TrustedHops); addr.IsValid() {
-			return reading{addr: addr, longList: longList}
+		if addr, extraHops := pickAddress(value, t.TrustedHops); addr.IsValid() {
+			return normalizedValue{addr: addr, extraHops: extraHops}
 		}
 	case Wallet:
-		value = readWallet(value)
+		value = normalizeWallet(value)
 	case Email:
-		return reading{text: HashEmail(value), clear: lower(strings.TrimSpace(value))}
+		return normalizedValue{text: HashEmail(value), unhashed: lowerCase(strings.TrimSpace(value))}
 	case Path:
-		value = readPath(value)
+		value = normalizePath(value)
 	case Text:
 	}
-	return reading{text: value, clear: value}
+	return normalizedValue{text: value, unhashed: value}
 }
 
-func (r *reading) forPatterns() string {
-	if r.addr.IsValid() {
-		return r.addr.String()
+// patternInput returns the text that patterns and regexes are matched against. They never see the raw value,
+// because "/public/../admin" would then match "/public/*".
+func (v *normalizedValue) patternInput() string {
+	if v.addr.IsValid() {
+		return v.addr.String()
 	}
-	return r.clear
+	return v.unhashed
 }
 
-// Read returns a value in the spelling that is matched: the hash of an e-mail address, the one
-// address that counts in a forwarded-for list.
+// Read returns the normalized form of a value, such as the hash of an e-mail address or the one address that
+// counts in a forwarded-for list.
 func (t KeyType) Read(value string) string {
-	r := t.read(value)
-	if r.addr.IsValid() {
-		return r.addr.String()
+	v := t.normalize(value)
+	if v.addr.IsValid() {
+		return v.addr.String()
 	}
-	return r.text
+	return v.text
 }
 
-// AsSent returns a value that reads as the given one. It is for a client's address that an operator
-// has typed, where a request would hold a forwarded-for list.
+// AsSent converts a value that an operator typed into the form that a request would carry. A client's address is
+// padded into a forwarded-for list, so that TrustedHops selects it. Other values are unchanged.
 func (t KeyType) AsSent(value string) string {
 	if t.Kind == IP && parseAddress(value).IsValid() {
 		return value + strings.Repeat(",", t.TrustedHops-1)
@@ -89,7 +93,9 @@ func (t KeyType) AsSent(value string) string {
 	return value
 }
 
-func pickAddress(list string, hops int) (addr netip.Addr, longList bool) {
+// pickAddress returns the address that is hops items from the right of a comma-separated list, and whether more
+// items precede it. The address is invalid if the list is too short.
+func pickAddress(list string, hops int) (addr netip.Addr, extraHops bool) {
 	for ; hops > 1; hops-- {
 		comma := strings.LastIndexByte(list, ',')
 		if comma < 0 {
@@ -101,6 +107,8 @@ func pickAddress(list string, hops int) (addr netip.Addr, longList bool) {
 	return parseAddress(list[comma+1:]), comma >= 0
 }
 
+// parseAddress accepts an address with or without brackets, a port or a zone. It converts an IPv4-mapped IPv6
+// address to IPv4, and returns an invalid address for any other text.
 func parseAddress(text string) netip.Addr {
 	text = strings.TrimSpace(text)
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
@@ -114,7 +122,7 @@ func parseAddress(text string) netip.Addr {
 	return addr.WithZone("").Unmap()
 }
 
-// parseRange reads a file's value as a CIDR range, or as a range of one address.
+// parseRange parses a value from a limit file as a CIDR range. A single address is a range of one.
 func parseRange(text string) (netip.Prefix, bool) {
 	if addr := parseAddress(text); addr.IsValid() {
 		return netip.PrefixFrom(addr, addr.BitLen()), true
@@ -129,7 +137,9 @@ func parseRange(text string) (netip.Prefix, bool) {
 	return prefix.Masked(), true
 }
 
-func readWallet(value string) string {
+// normalizeWallet trims a wallet address of the form 0x and 40 hex digits, and converts it to lower case. Other
+// values are unchanged, because case may be significant in them.
+func normalizeWallet(value string) string {
 	w := strings.TrimSpace(value)
 	if len(w) == 42 && strings.EqualFold(w[:2], "0x") && isHex(w[2:]) {
 		return strings.ToLower(w)
@@ -137,10 +147,10 @@ func readWallet(value string) string {
 	return value
 }
 
-// HashEmail returns the SHA-256, in hex, of an address that is trimmed and in lower case.
-// It takes 64 hex digits as such a hash.
+// HashEmail trims an address, converts it to lower case and returns its SHA-256 in hex. An input of 64 hex digits
+// is taken to be a hash already, and is not hashed again.
 func HashEmail(address string) string {
-	address = lower(strings.TrimSpace(address))
+	address = lowerCase(strings.TrimSpace(address))
 	if len(address) == 2*sha256.Size && isHex(address) {
 		return address
 	}
@@ -148,7 +158,10 @@ func HashEmail(address string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func readPath(value string) string {
+// normalizePath removes the query, the fragment and path parameters, treats backslashes as slashes, decodes
+// percent escapes, converts to lower case and resolves dot segments and repeated slashes. A value that does not
+// start with a slash is unchanged.
+func normalizePath(value string) string {
 	if !strings.HasPrefix(value, "/") {
 		return value
 	}
@@ -165,11 +178,12 @@ func readPath(value string) string {
 		}
 		value = strings.Join(segments, "/")
 	}
-	return path.Clean(lower(value))
+	return path.Clean(lowerCase(value))
 }
 
-// lower is strings.ToLower, but keeps bytes that are not UTF-8 apart instead of replacing them all with one rune.
-func lower(text string) string {
+// lowerCase is like strings.ToLower, but preserves bytes that are not valid UTF-8. ToLower would replace them all
+// with the same rune, and different values would then share a counter.
+func lowerCase(text string) string {
 	if utf8.ValidString(text) {
 		return strings.ToLower(text)
 	}
@@ -184,7 +198,9 @@ func lower(text string) string {
 
 func isHex(text string) bool {
 	for _, c := range []byte(text) {
-		if letter := c | 0x20; (c < '0' || c > '9') && (letter < 'a' || letter > 'f') {
+		isDigit := '0' <= c && c <= '9'
+		isLetter := 'a' <= c && c <= 'f' || 'A' <= c && c <= 'F'
+		if !isDigit && !isLetter {
 			return false
 		}
 	}

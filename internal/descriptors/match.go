@@ -1,40 +1,39 @@
 package descriptors
 
-import (
-	"encoding/binary"
-	"net/netip"
-)
-
-// Match is how far a descriptor got. There is no backtracking: once an entry has picked a node,
-// that node's siblings are forgotten.
+// Match is the result of following a descriptor down the tree. Matching never backtracks: once an
+// entry has selected a node, the siblings of that node are not tried.
 type Match struct {
-	// Last is the last node that an entry picked, or the domain's root.
+	// Last is the last node that an entry selected, or the domain's root if none did.
 	Last *Node
-	// Depth is how many entries picked a node.
+	// Depth is the number of entries that selected a node.
 	Depth int
-	// Rule is Last, if it has a limit and the descriptor ends there, or if it is exempt. Otherwise it is nil.
+	// Rule is the rule that applies, or nil. It equals Last if that node is exempt, or if it has a
+	// limit and the descriptor ends there.
 	Rule *Node
-	// Identity tells the descriptor's counter from all others. It is whole only if Rule has a limit.
+	// Identity distinguishes the descriptor's counter from all others. It is complete only if Rule
+	// has a limit.
 	Identity []byte
-	// PrivateAddress and LongList are signs that Envoy is behind a proxy which it does not trust.
+	// PrivateAddress is set if a client address was private, and LongList if a forwarded-for list
+	// was longer than the trusted hops. Both suggest that Envoy is behind a proxy it does not trust.
 	PrivateAddress, LongList bool
 }
 
-// Match follows a descriptor down the tree. It builds Identity in buffer.
+// Match follows a descriptor down the tree. It builds Identity in buffer to avoid an allocation.
 func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 	m := Match{Last: d.Root, Identity: appendText(buffer[:0], d.Name)}
 	for _, e := range entries {
-		n, keyType, r := m.Last.child(e)
+		n, keyType, value := m.Last.matchEntry(e)
 		if n == nil {
 			return m
 		}
-		m.Last, m.Depth = n, m.Depth+1
-		m.PrivateAddress = m.PrivateAddress || r.addr.IsPrivate()
-		m.LongList = m.LongList || r.longList
+		m.Last = n
+		m.Depth++
+		m.PrivateAddress = m.PrivateAddress || value.addr.IsPrivate()
+		m.LongList = m.LongList || value.extraHops
 		if n.Exempt {
 			break
 		}
-		m.Identity = appendEntry(m.Identity, e.Key, keyType, &r, n)
+		m.Identity = appendEntry(m.Identity, e.Key, keyType, &value, n)
 	}
 	if m.Last.IsRule() {
 		m.Rule = m.Last
@@ -42,52 +41,63 @@ func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 	return m
 }
 
-// Identity is the identity of a descriptor that brings its own limit, and so needs no rule.
-func (d *Domain) Identity(entries []Entry, buffer []byte) []byte {
-	id := appendText(buffer[:0], d.Name)
-	for _, e := range entries {
-		keyType := d.KeyType(e.Key)
-		r := keyType.read(e.Value)
-		id = appendEntry(id, e.Key, keyType, &r, &Node{kind: byKey})
+// emptyBranch stands in for a key that no child has. A wildcard key may still match it.
+var emptyBranch branch
+
+// matchEntry returns the child that an entry selects, or nil. It tries the exact value, the longest
+// range, the first pattern, the first regex and finally the node for any value. It also returns the
+// key's type and the normalized value, so that Match does not compute them again.
+func (n *Node) matchEntry(e Entry) (*Node, KeyType, normalizedValue) {
+	b := n.branches[e.Key]
+	var keyType KeyType
+	if b != nil {
+		keyType = b.keyType
+	} else {
+		b = &emptyBranch
+		keyType = n.Domain.KeyType(e.Key)
 	}
-	return id
+	value := keyType.normalize(e.Value)
+
+	var found *Node
+	if !value.addr.IsValid() {
+		found = b.exact[value.text]
+	} else if b.ranges != nil {
+		found, _ = b.ranges.Lookup(value.addr)
+	}
+	if found == nil && (b.byLabel != nil || n.wildcardKeys != nil) {
+		found = n.matchPatterns(b, e.Key, value.patternInput())
+	}
+	if found == nil {
+		found = b.anyValue
+	}
+	return found, keyType, value
 }
 
-// In an identity, one of these follows each key. Identities are hashed into the names of stored
-// counters, so a change to their form loses every count.
-const (
-	ownValue byte = iota
-	sharedValue
-	addressRange
-	unreadableAddress
-	underPattern
-)
-
-func appendEntry(id []byte, key string, keyType KeyType, r *reading, n *Node) []byte {
-	if n.ShareThreshold && n.kind != byRange {
-		return appendText(append(appendText(id, key), sharedValue, byte(n.kind)), n.Value)
-	}
-	id = appendText(id, key)
-	if keyType.Kind != IP || n.kind == byText {
-		return appendText(append(id, ownValue), r.text)
-	}
-	if n.kind == byPattern || n.kind == byRegex { // a pattern may split one client's range between two rules
-		id = appendText(append(id, underPattern, byte(n.kind)), n.Value)
-	}
-	if !r.addr.IsValid() {
-		return append(id, unreadableAddress)
-	}
-
-	bits := r.addr.BitLen()
-	if n.ShareThreshold {
-		bits = n.prefix
-	} else if r.addr.Is6() {
-		bits = max(keyType.IPv6Prefix, n.prefix)
-	}
-	client := netip.PrefixFrom(r.addr, bits).Masked().Addr().As16()
-	return append(append(id, addressRange, byte(r.addr.BitLen()), byte(bits)), client[:]...)
+// child returns the child that an entry selects, or nil.
+func (n *Node) child(e Entry) *Node {
+	child, _, _ := n.matchEntry(e)
+	return child
 }
 
-func appendText(id []byte, text string) []byte {
-	return append(binary.AppendUvarint(id, uint64(len(text))), text...)
+// matchPatterns returns the first child in file order whose pattern or wildcard key matches. If
+// there is none, it returns the first child whose regex matches, or nil.
+func (n *Node) matchPatterns(b *branch, key, text string) *Node {
+	found := b.patterns.firstMatch(text)
+	if n.wildcardKeys != nil {
+		joined := key + "_" + text
+		for _, wildcard := range n.wildcardKeys {
+			if wildcard.glob.matches(joined) {
+				return firstInFile(found, wildcard.node)
+			}
+		}
+	}
+	if found != nil {
+		return found
+	}
+	for _, child := range b.regexes {
+		if child.Regex.MatchString(text) {
+			return child
+		}
+	}
+	return nil
 }

@@ -24,7 +24,7 @@ func entries(text string) []descriptors.Entry {
 	return parsed
 }
 
-const forest = `
+const sampleLimits = `
 keys: {path: path, mail: email, hops: {type: ip, trusted_hops: 2, ipv6_prefix: 48}}
 descriptors:
   - {key: k, rate_limit: *l}
@@ -57,7 +57,7 @@ descriptors:
 `
 
 func TestMatch(t *testing.T) {
-	d := compile(t, forest).Domain("d")
+	d := compile(t, sampleLimits).Domain("d")
 	for descriptor, want := range map[string]string{
 		"k=v1": "k=v1", "k=v12": "k=v*", "k=vz": "k=*z", "k=v*": "k=v*", "k=12": "k~[0-9]+|v.*", "k=12a": "k", "k=": "k", "K=v1": "",
 		"k=abbba": "k=ab*b*ba", "k=abba": "k", "k=aba": "k",
@@ -65,7 +65,7 @@ func TestMatch(t *testing.T) {
 		"site=a at=/v1/x/y": "site,at=/v1/*", "site=a at=eu.shop.test": "site,at=*.shop.test", "site=a at=/v2": "",
 
 		"site=a remote_address=192.0.2.6 at=x":       "site,remote_address,at",
-		"site=a remote_address=192.0.2.7 at=x":       "", // no backtracking
+		"site=a remote_address=192.0.2.7 at=x":       "", // Matching does not backtrack.
 		"site=a remote_address=192.0.2.6":            "",
 		"site=a remote_address=192.0.2.6 at=x more=": "",
 		"": "",
@@ -91,7 +91,8 @@ func TestMatch(t *testing.T) {
 }
 
 func TestWhichDescriptorsShareACounter(t *testing.T) {
-	d, owners := compile(t, forest).Domain("d"), map[string]int{}
+	d := compile(t, sampleLimits).Domain("d")
+	owners := map[string]int{} // maps each identity to the group that has it
 	for group, sharing := range [][]string{
 		{"k=docs/1", "k=docs/2", "k=docs/3"}, {"k=v2"}, {"k=v3"}, {"a=b_c"}, {"a_b=c"}, {"k=\xff"}, {"k=\xfe"},
 		{"remote_address=192.0.2.1", "remote_address=::ffff:192.0.2.1"}, {"remote_address=192.0.2.2"},
@@ -103,31 +104,35 @@ func TestWhichDescriptorsShareACounter(t *testing.T) {
 	} {
 		for i, descriptor := range sharing {
 			id := string(d.Match(entries(descriptor), nil).Identity)
-			if owner, known := owners[id]; known != (i > 0) || known && owner != group {
-				t.Errorf("%q: its counter is known: %t, as that of group %d", descriptor, known, owner)
+			owner, known := owners[id]
+			if known && owner != group {
+				t.Errorf("%q of group %d shares a counter with group %d", descriptor, group, owner)
+			}
+			if !known && i > 0 {
+				t.Errorf("%q does not share a counter with %q", descriptor, sharing[0])
 			}
 			owners[id] = group
 		}
 	}
 }
 
-// Identities are hashed into the keys of stored counters.
+// Identities are hashed into the keys of stored counters, so a change to these bytes resets every count.
 func TestIdentityVersion1(t *testing.T) {
-	d := compile(t, forest).Domain("d")
+	d := compile(t, sampleLimits).Domain("d")
 	for descriptor, want := range map[string]string{
 		"k=x":                      "\x01d\x01k\x00\x01x",
 		"k=docs/1":                 "\x01d\x01k\x01\x02\x06docs/*",
 		"remote_address=192.0.2.1": "\x01d\x0eremote_address\x02\x20\x20\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff\xc0\x00\x02\x01",
 	} {
 		if got := string(d.Match(entries(descriptor), nil).Identity); got != want {
-			t.Errorf("%s is %q", descriptor, got)
+			t.Errorf("the identity of %s is %q, want %q", descriptor, got, want)
 		}
 	}
 }
 
 func TestExplainSaysWhy(t *testing.T) {
-	tree := compile(t, forest)
-	for descriptor, want := range map[string][2]string{
+	tree := compile(t, sampleLimits)
+	for descriptor, want := range map[string]struct{ why, nearest string }{
 		"site=a att=/v1/x":                     {"did you mean at?", "site,at=/v1/*"},
 		"at=/v1/x site=a":                      {"another order", "site,at=/v1/*"},
 		"at=/v1/x":                             {"did you mean a?", "a"},
@@ -137,22 +142,35 @@ func TestExplainSaysWhy(t *testing.T) {
 		"site=a remote_address=192.0.2.7 at=x": {"no going back", "site,remote_address,at"},
 		"path=/logon":                          {"did you mean /Login/?", "path=/Login/"},
 	} {
-		if x := tree.Explain("d", entries(descriptor)); x.Rule != nil || !strings.Contains(x.Why, want[0]) || x.Nearest == nil || x.Nearest.Path != want[1] {
-			t.Errorf("%s: %s; nearest %+v", descriptor, x.Why, x.Nearest)
+		x := tree.Explain("d", entries(descriptor))
+		if x.Rule != nil {
+			t.Errorf("%s reaches %s, want no rule", descriptor, x.Rule.Path)
+		}
+		if !strings.Contains(x.Why, want.why) {
+			t.Errorf("%s: the reason is %q, want it to contain %q", descriptor, x.Why, want.why)
+		}
+		if x.Nearest == nil || x.Nearest.Path != want.nearest {
+			t.Errorf("%s: the nearest rule is %+v, want %s", descriptor, x.Nearest, want.nearest)
 		}
 	}
 }
 
-func TestGaps(t *testing.T) {
-	gaps := compile(t, `
+func TestShadowedRules(t *testing.T) {
+	shadowed := compile(t, `
 descriptors:
   - {key: ip, descriptors: [{key: path, value: /a, rate_limit: *l}, {key: path, value: /b, rate_limit: *l}]}
   - {key: ip, value: lacks-b, descriptors: [{key: path, value: /a, rate_limit: *l}]}
   - {key: ip, value: covers-all, descriptors: [{key: path, rate_limit: *l}]}
   - {key: ip, value: let-through}
   - {key: ip, value: exempt, exempt: true}`).Gaps()
-	if len(gaps) != 1 || gaps[0].Specific.Path() != "ip=lacks-b" || gaps[0].Lacks.Path() != "ip,path=/b" {
-		t.Errorf("got %+v", gaps)
+	if len(shadowed) != 1 {
+		t.Fatalf("got %d shadowed rules, want 1: %+v", len(shadowed), shadowed)
+	}
+	if got, want := shadowed[0].Specific.Path(), "ip=lacks-b"; got != want {
+		t.Errorf("the shadowing node is %s, want %s", got, want)
+	}
+	if got, want := shadowed[0].Lacks.Path(), "ip,path=/b"; got != want {
+		t.Errorf("the shadowed rule is %s, want %s", got, want)
 	}
 }
 
@@ -161,21 +179,32 @@ func BenchmarkMatch(b *testing.B) {
 		name, key   string
 		value, sent func(int) string
 	}{
-		{"values", "k", func(i int) string { return fmt.Sprint("tenant", i) }, func(i int) string { return fmt.Sprint("tenant", i) }},
-		{"patterns", "k", func(i int) string { return fmt.Sprint("/t", i, "/*") }, func(i int) string { return fmt.Sprint("/t", i, "/x") }},
 		{
-			"ranges", "remote_address", func(i int) string { return fmt.Sprintf("100.%d.%d.0/%d", i>>8, i&255, 24+i%7) },
-			func(i int) string { return fmt.Sprintf("100.%d.%d.1", i>>8, i&255) },
+			name: "values", key: "k",
+			value: func(i int) string { return fmt.Sprint("tenant", i) },
+			sent:  func(i int) string { return fmt.Sprint("tenant", i) },
+		},
+		{
+			name: "patterns", key: "k",
+			value: func(i int) string { return fmt.Sprint("/t", i, "/*") },
+			sent:  func(i int) string { return fmt.Sprint("/t", i, "/x") },
+		},
+		{
+			name: "ranges", key: "remote_address",
+			value: func(i int) string { return fmt.Sprintf("100.%d.%d.0/%d", i>>8, i&255, 24+i%7) },
+			sent:  func(i int) string { return fmt.Sprintf("100.%d.%d.1", i>>8, i&255) },
 		},
 	} {
 		for _, n := range []int{10, 10_000} {
 			b.Run(fmt.Sprint(kind.name, "/", n), func(b *testing.B) {
-				text, sent := []string{"descriptors:"}, make([][]descriptors.Entry, n)
+				text := []string{"descriptors:"}
+				sent := make([][]descriptors.Entry, n)
 				for i := range n {
 					text = append(text, fmt.Sprintf("- {key: %s, value: %q, rate_limit: *l}", kind.key, kind.value(i)))
 					sent[i] = []descriptors.Entry{{Key: kind.key, Value: kind.sent(i)}}
 				}
-				d, buffer := compile(b, strings.Join(text, "\n")).Domain("d"), make([]byte, 0, 128)
+				d := compile(b, strings.Join(text, "\n")).Domain("d")
+				buffer := make([]byte, 0, 128)
 				for i := 0; b.Loop(); i++ {
 					if d.Match(sent[i*7919%n], buffer).Rule == nil {
 						b.Fatal("no match")

@@ -1,29 +1,33 @@
 package descriptors
 
-// Template is an entry as a proxy's configuration shows it: its value may differ with each request.
+// Template is an entry as a proxy's configuration describes it. If Varies is set, the value differs from request
+// to request.
 type Template struct {
 	Entry
 	Varies bool
 }
 
-// Reach returns every rule that descriptors of this form can reach.
-func (d *Domain) Reach(form []Template) []*Node { return d.Root.reach(form, nil) }
+// Reach returns every rule that a descriptor built from these templates can reach.
+func (d *Domain) Reach(templates []Template) []*Node { return d.Root.appendReachable(nil, templates) }
 
-func (n *Node) reach(form []Template, rules []*Node) []*Node {
-	if n.Exempt || len(form) == 0 {
+func (n *Node) appendReachable(rules []*Node, templates []Template) []*Node {
+	if n.Exempt || len(templates) == 0 {
 		if n.IsRule() {
 			rules = append(rules, n)
 		}
 		return rules
 	}
-	for _, child := range n.candidates(form[0]) {
-		rules = child.reach(form[1:], rules)
+	for _, child := range n.candidates(templates[0]) {
+		rules = child.appendReachable(rules, templates[1:])
 	}
 	return rules
 }
 
+// candidates returns the children that an entry built from t can select.
 func (n *Node) candidates(t Template) (nodes []*Node) {
-	if child, _, _ := n.child(t.Entry); child != nil && (!t.Varies || child.Key != t.Key) {
+	// If the value varies, the loop below adds every child with the same key. Only a child with a
+	// wildcard key has to be added here.
+	if child := n.child(t.Entry); child != nil && (!t.Varies || child.Key != t.Key) {
 		nodes = append(nodes, child)
 	}
 	if t.Varies {
@@ -36,15 +40,20 @@ func (n *Node) candidates(t Template) (nodes []*Node) {
 	return nodes
 }
 
-// Example returns a descriptor of this form, with values that take it as far down the tree as it can plainly go.
-func (d *Domain) Example(form []Template) []Entry {
-	entries, at := make([]Entry, len(form)), d.Root
-	for i, t := range form {
+// Example returns a descriptor built from these templates, with the varying values chosen so that it
+// goes deep into the tree. It takes the last candidate at each level and does not search further.
+func (d *Domain) Example(templates []Template) []Entry {
+	entries := make([]Entry, len(templates))
+	node := d.Root
+	for i, t := range templates {
 		entries[i] = t.Entry
-		if nodes := at.candidates(t); len(nodes) > 0 {
-			if at = nodes[len(nodes)-1]; t.Varies {
-				entries[i].Value = at.Value
-			}
+		candidates := node.candidates(t)
+		if len(candidates) == 0 {
+			continue
+		}
+		node = candidates[len(candidates)-1]
+		if t.Varies {
+			entries[i].Value = node.Value
 		}
 	}
 	return entries

@@ -1,0 +1,72 @@
+package descriptors
+
+import (
+	"encoding/binary"
+	"net/netip"
+)
+
+// An identity is the domain's name followed by each entry's key, one of these tags, and the data
+// that the tag describes. Identities are hashed into the names of stored counters, so any change to
+// the encoding resets every count.
+const (
+	// tagOwnValue is followed by the normalized value.
+	tagOwnValue byte = iota
+	// tagSharedValue is followed by the node's kind and value, so all values that match share a counter.
+	tagSharedValue
+	// tagAddressRange is followed by the address's length in bits, the prefix length and the masked address.
+	tagAddressRange
+	// tagInvalidAddress has no data, so all values that are not addresses share a counter.
+	tagInvalidAddress
+	// tagAddressPattern is followed by the node's kind and value, and then by one of the two tags above.
+	tagAddressPattern
+)
+
+// Identity returns the counter identity of a descriptor that carries its own limit and so needs no
+// rule. It builds the result in buffer.
+func (d *Domain) Identity(entries []Entry, buffer []byte) []byte {
+	id := appendText(buffer[:0], d.Name)
+	for _, e := range entries {
+		keyType := d.KeyType(e.Key)
+		value := keyType.normalize(e.Value)
+		id = appendEntry(id, e.Key, keyType, &value, &Node{kind: byKey})
+	}
+	return id
+}
+
+// appendEntry appends the part of an identity for one entry, which selected the node n.
+func appendEntry(id []byte, key string, keyType KeyType, value *normalizedValue, n *Node) []byte {
+	id = appendText(id, key)
+	if n.ShareThreshold && n.kind != byRange {
+		id = append(id, tagSharedValue, byte(n.kind))
+		return appendText(id, n.Value)
+	}
+	if keyType.Kind != IP || n.kind == byText {
+		id = append(id, tagOwnValue)
+		return appendText(id, value.text)
+	}
+	if n.kind == byPattern || n.kind == byRegex {
+		// A pattern can split one client's address range between two rules. Including the pattern
+		// keeps the counters of those rules apart.
+		id = append(id, tagAddressPattern, byte(n.kind))
+		id = appendText(id, n.Value)
+	}
+	if !value.addr.IsValid() {
+		return append(id, tagInvalidAddress)
+	}
+
+	bits := value.addr.BitLen()
+	if n.ShareThreshold {
+		bits = n.prefixBits
+	} else if value.addr.Is6() {
+		bits = max(keyType.IPv6Prefix, n.prefixBits)
+	}
+	client := netip.PrefixFrom(value.addr, bits).Masked().Addr().As16()
+	id = append(id, tagAddressRange, byte(value.addr.BitLen()), byte(bits))
+	return append(id, client[:]...)
+}
+
+// appendText writes the length before the text, so that different entries never encode alike.
+func appendText(id []byte, text string) []byte {
+	id = binary.AppendUvarint(id, uint64(len(text)))
+	return append(id, text...)
+}

@@ -1,0 +1,104 @@
+package descriptors
+
+import (
+	"strconv"
+	"strings"
+)
+
+// Algorithm selects how a limit counts hits over time, and so when used capacity becomes available again.
+type Algorithm string
+
+// The algorithms.
+const (
+	Sliding     Algorithm = "sliding"
+	Fixed       Algorithm = "fixed"
+	TokenBucket Algorithm = "token_bucket"
+)
+
+// Policy selects the answer to a call when the counter store fails to decide it.
+type Policy string
+
+// The policies.
+const (
+	PolicyError Policy = "error"
+	PolicyAllow Policy = "allow"
+	PolicyDeny  Policy = "deny"
+)
+
+// Cost says how to treat a descriptor's own cost above 1: as already spent (Postpaid), or as still to be spent
+// (Prepaid).
+type Cost string
+
+// The ways to treat a cost.
+const (
+	Postpaid Cost = "postpaid"
+	Prepaid  Cost = "prepaid"
+)
+
+// Settings are the fields that a node inherits from its ancestors unless it sets them itself.
+type Settings struct {
+	Algorithm       Algorithm     `json:"algorithm"`
+	ResponseHeaders bool          `json:"response_headers"`
+	DenyResponse    *DenyResponse `json:"deny_response,omitempty"`
+	ReleaseOn       ReleaseOn     `json:"release_on,omitempty"`
+	OnStoreError    Policy        `json:"on_store_error"`
+	Cost            Cost          `json:"cost"`
+}
+
+// DefaultSettings apply where neither a file nor a flag says otherwise.
+var DefaultSettings = Settings{Algorithm: Sliding, OnStoreError: PolicyError, Cost: Postpaid}
+
+// Header is an HTTP header.
+type Header struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// DenyResponse is what a denied client receives. Its body and header values may hold variables.
+type DenyResponse struct {
+	Headers []Header `json:"headers,omitempty"`
+	Body    string   `json:"body,omitempty"`
+}
+
+// The variables of a DenyResponse.
+const (
+	RetryAfterVariable = "${retry_after}"
+	LimitVariable      = "${limit}"
+)
+
+// Expand fills in the variables of a DenyResponse's text.
+func Expand(text string, retryAfter, limit uint64) string {
+	if !strings.Contains(text, "${") {
+		return text
+	}
+	text = strings.ReplaceAll(text, RetryAfterVariable, strconv.FormatUint(retryAfter, 10))
+	return strings.ReplaceAll(text, LimitVariable, strconv.FormatUint(limit, 10))
+}
+
+// ReleaseOn is a comma-separated list of the statuses ("404") and status classes ("5xx") for which a request's hit
+// is given back. Receipts in the store contain this text, so its format must not change.
+type ReleaseOn string
+
+// ReleaseAlways gives the hit back however the request ends.
+const ReleaseAlways ReleaseOn = "any"
+
+// Covers reports whether a request that ended with this status gets its hit back. details is Envoy's response code
+// details, or empty. A status that did not come from the upstream, such as the 504 of a timeout, does not count,
+// because the upstream may still have done the work.
+func (r ReleaseOn) Covers(status, details string) bool {
+	if r == ReleaseAlways {
+		return true
+	}
+	if _, err := strconv.ParseUint(status, 10, 16); err != nil || len(status) != 3 {
+		return false
+	}
+	if details != "" && details != "via_upstream" {
+		return false
+	}
+	for item := range strings.SplitSeq(string(r), ",") {
+		if item == status || item == status[:1]+"xx" {
+			return true
+		}
+	}
+	return false
+}
