@@ -8,8 +8,8 @@ import (
 	"rls/internal/descriptors"
 )
 
-// Value is a part of a YAML or JSON document that is not ours, such as Envoy's configuration.
-// Its methods take nil for a part that is absent.
+// Value is a part of a YAML or JSON document whose schema this package does not know, such as Envoy's
+// configuration. A nil *Value stands for an absent part, and all methods accept it.
 type Value struct {
 	At descriptors.Position
 	// Name is the field's name in the mapping that holds it.
@@ -21,37 +21,42 @@ type Value struct {
 
 // ReadDocuments reads every document of a source, with aliases expanded.
 func ReadDocuments(source Source) ([]*Value, Problems) {
-	r := reader{source: &source}
-	docs, _ := source.documents(&r.report)
+	d := decoder{source: &source}
+	docs, _ := source.parse(&d.report)
 	values := make([]*Value, len(docs))
 	for i, doc := range docs {
-		values[i] = r.value(field{value: doc}, 0)
+		values[i] = d.value(field{value: doc}, 0)
 	}
-	return values, r.sorted().Errors()
+	return values, d.sorted().Errors()
 }
 
-func (r *reader) value(f field, depth int) *Value {
-	v := &Value{At: r.at(f.value), Name: f.name, text: f.value.Value}
+func (d *decoder) value(f field, depth int) *Value {
+	v := &Value{At: d.position(f.value), Name: f.name, text: f.value.Value}
+	d.visitFreeform(f, depth)
+	if d.aborted {
+		return v
+	}
 	var parts fields
-	switch {
-	case r.tooDeep(f, depth):
-	case f.value.Kind == yaml.MappingNode:
-		parts, _ = r.mapping(f.value, f.name)
-	case f.value.Kind == yaml.SequenceNode:
-		parts = r.items(field{value: f.value})
+	switch f.value.Kind {
+	case yaml.MappingNode:
+		parts, _ = d.mapping(f.value, f.name)
+	case yaml.SequenceNode:
+		parts = d.items(field{value: f.value})
 	}
 	for _, part := range parts {
 		if part.present() {
-			v.parts = append(v.parts, r.value(part, depth+1))
+			v.parts = append(v.parts, d.value(part, depth+1))
 		}
 	}
 	return v
 }
 
-// Get follows field names down. As in protobuf's JSON, rate_limits and rateLimits are one name.
+// Get returns the value at a path of field names, or nil. As in protobuf's JSON, rate_limits and rateLimits are
+// the same name.
 func (v *Value) Get(names ...string) *Value {
 	for _, name := range names {
-		parts, camel := v.Parts(), strings.ReplaceAll(name, "_", "")
+		parts := v.Parts()
+		camel := strings.ReplaceAll(name, "_", "")
 		v = nil
 		for _, part := range parts {
 			if part.Name == name || strings.EqualFold(part.Name, camel) {
@@ -70,7 +75,7 @@ func (v *Value) Parts() []*Value {
 	return v.parts
 }
 
-// Text returns a scalar as it is spelled.
+// Text returns a scalar exactly as written.
 func (v *Value) Text() string {
 	if v == nil {
 		return ""
@@ -78,8 +83,8 @@ func (v *Value) Text() string {
 	return v.text
 }
 
-// Is reports whether the value is that boolean. An absent one is neither.
+// Is reports whether the value is the given boolean. An absent value is neither true nor false.
 func (v *Value) Is(want bool) bool {
-	got, ok := parseFlag(v.Text())
+	got, ok := parseBool(v.Text())
 	return ok && got == want
 }

@@ -13,26 +13,31 @@ import (
 
 // Files says where limit files are.
 type Files struct {
-	// Path is a file, or a directory that is read with all below it.
+	// Path is a file, or a directory that is read recursively.
 	Path string
-	// Stem, if set, keeps of the directory only the entries named Stem or Stem.something, as
-	// envoyproxy/ratelimit does when it watches its root.
+	// Stem, if set, restricts the top level of the directory to the entries named Stem or Stem.something.
+	// envoyproxy/ratelimit does the same when it watches its root directory.
 	Stem string
 	// MayBeEmpty lets a service start on a directory that is missing or has no files.
 	MayBeEmpty bool
 }
 
 var (
-	// Dot-files cover the hidden copy that Kubernetes keeps of a ConfigMap. 4913 is Vim's test file.
-	notAFile = regexp.MustCompile(`^\.|^#|^4913$|~$|(?i)\.(bak|backup|old|orig|rej|save(\.\d+)?|swp|swo|tmp|dpkg-\w+|rpmnew|rpmsave)$|___jb_\w+___$`)
-	testFile = regexp.MustCompile(`_test\.ya?ml$`)
+	// ignoredName matches hidden files and the leftovers of editors and package managers. Skipping hidden files
+	// also skips the copy that Kubernetes keeps of a ConfigMap. Vim creates a file named 4913 to test whether it
+	// can write to a directory.
+	ignoredName  = regexp.MustCompile(`^\.|^#|^4913$|~$|(?i)\.(bak|backup|old|orig|rej|save(\.\d+)?|swp|swo|tmp|dpkg-\w+|rpmnew|rpmsave)$|___jb_\w+___$`)
+	testFileName = regexp.MustCompile(`_test\.ya?ml$`)
 )
 
-func ignored(name string) bool { return notAFile.MatchString(name) || testFile.MatchString(name) }
+// isIgnored reports whether a file of this name is never a limit file.
+func isIgnored(name string) bool {
+	return ignoredName.MatchString(name) || testFileName.MatchString(name)
+}
 
 // List returns the limit files' paths, in the order in which they are read.
 func (f Files) List() ([]string, error) {
-	paths, err := f.find(func(name string) bool { return !ignored(name) })
+	paths, err := f.find(func(name string) bool { return !isIgnored(name) })
 	switch {
 	case f.MayBeEmpty && paths == nil && (err == nil || errors.Is(err, fs.ErrNotExist)):
 		return nil, nil
@@ -56,7 +61,8 @@ func (f Files) find(wanted func(name string) bool) ([]string, error) {
 	return w.paths, err
 }
 
-// walker follows links, as a ConfigMap is made of them, and enters each directory once.
+// walker lists files recursively. It follows symbolic links, because a mounted ConfigMap consists of them, and
+// enters each directory only once so that a loop of links ends.
 type walker struct {
 	wanted  func(name string) bool
 	entered map[string]bool
@@ -74,24 +80,28 @@ func (w *walker) walk(dir, stem string) error {
 		return err
 	}
 	for _, entry := range entries {
-		name, path := entry.Name(), filepath.Join(dir, entry.Name())
-		if notAFile.MatchString(name) || stem != "" && name != stem && !strings.HasPrefix(name, stem+".") {
+		name := entry.Name()
+		matchesStem := stem == "" || name == stem || strings.HasPrefix(name, stem+".")
+		if ignoredName.MatchString(name) || !matchesStem {
 			continue
 		}
+		path := filepath.Join(dir, name)
 		info, err := os.Stat(path)
-		if err == nil && info.IsDir() {
-			err = w.walk(path, "")
-		} else if err == nil && info.Mode().IsRegular() && w.wanted(name) {
-			w.paths = append(w.paths, path)
-		}
 		if err != nil {
 			return err
+		}
+		if info.IsDir() {
+			if err := w.walk(path, ""); err != nil {
+				return err
+			}
+		} else if info.Mode().IsRegular() && w.wanted(name) {
+			w.paths = append(w.paths, path)
 		}
 	}
 	return nil
 }
 
-// Read returns the limit files' texts.
+// Read returns the contents of the limit files.
 func (f Files) Read() ([]Source, error) {
 	paths, err := f.List()
 	if err != nil {
@@ -99,14 +109,16 @@ func (f Files) Read() ([]Source, error) {
 	}
 	sources := make([]Source, len(paths))
 	for i, path := range paths {
-		if sources[i], err = ReadSource(path); err != nil {
+		sources[i], err = ReadSource(path)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return sources, nil
 }
 
-// ReadSource reads one file. Of one that is too large, it reads enough for that to be reported.
+// ReadSource reads one file. It stops one byte past the size limit, which is enough for the loader to report that
+// the file is too large.
 func ReadSource(path string) (Source, error) {
 	file, err := os.Open(path)
 	if err != nil {

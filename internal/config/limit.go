@@ -4,18 +4,15 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"gopkg.in/yaml.v3"
 
 	"rls/internal/descriptors"
 )
 
-const (
-	maxCount         = 1 << 53
-	maxLimitsPerNode = 8
-)
+const maxLimitsPerNode = 8
 
+// unitNames are the values that the unit field accepts.
 var unitNames = func() (names []string) {
 	for _, unit := range descriptors.Units {
 		names = append(names, unit.String())
@@ -23,9 +20,10 @@ var unitNames = func() (names []string) {
 	return names
 }()
 
-// limits reads a node's rate_limit or rate_limits.
+// limits decodes a node's rate_limit or rate_limits.
 func (l *loader) limits(node fields, algorithm descriptors.Algorithm) []descriptors.Limit {
-	one, many := node.get("rate_limit"), node.get("rate_limits")
+	one := node.get("rate_limit")
+	many := node.get("rate_limits")
 	items := l.list(many)
 	switch {
 	case one.present() && many.present():
@@ -42,8 +40,10 @@ func (l *loader) limits(node fields, algorithm descriptors.Algorithm) []descript
 	var limits []descriptors.Limit
 	for _, item := range items {
 		limit, ok := l.limit(item, algorithm)
+		if !ok {
+			continue
+		}
 		switch {
-		case !ok:
 		case limit.Unlimited && len(items) > 1:
 			l.errorf(item, "unlimited cannot stand beside other limits; remove it")
 		case slices.ContainsFunc(limits, func(other descriptors.Limit) bool { return other.Window() == limit.Window() }):
@@ -55,14 +55,20 @@ func (l *loader) limits(node fields, algorithm descriptors.Algorithm) []descript
 	return limits
 }
 
+// limit decodes one limit. It reports false if the result is not usable.
 func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descriptors.Limit, bool) {
-	fs, ok := l.object(item, &limitShape)
+	fs, ok := l.strictMapping(item, limitFields)
 	if !ok {
 		return descriptors.Limit{}, false
 	}
-	errorsBefore := l.errors
-	unit, count, burst := fs.get("unit"), fs.get("requests_per_unit"), fs.get("burst")
-	limit := descriptors.Limit{Name: l.text(fs.get("name")), Unlimited: l.flag(fs.get("unlimited")), Count: l.number(count, 0, maxCount, 0)}
+	errorsBefore := l.errorCount
+	unit := fs.get("unit")
+	count := fs.get("requests_per_unit")
+	limit := descriptors.Limit{
+		Name:      l.text(fs.get("name")),
+		Unlimited: l.boolean(fs.get("unlimited")),
+		Count:     l.number(count, 0, descriptors.MaxCount, 0),
+	}
 	limit.Replaces = l.replaces(fs.get("replaces"), limit.Name)
 
 	if limit.Unlimited {
@@ -77,89 +83,56 @@ func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descri
 	if !unit.present() {
 		l.errorf(item, "the limit has no unit; add one of %s", strings.Join(unitNames, ", "))
 	}
-	if i := slices.Index(unitNames, choose(&l.reader, unit, "", unitNames...)); i >= 0 {
-		limit.Unit = descriptors.Units[i]
-	}
+	limit.Unit = l.unit(unit)
 	multiplier := fs.get("unit_multiplier")
 	limit.Multiplier = uint32(l.number(multiplier, 1, math.MaxUint32, 1))
 	if limit.Unit != 0 && !limit.Valid() {
 		l.errorf(multiplier.value, "a window may be 10 years at most, and this is %s", limit.Period())
 	}
-	if !count.present() && len(fs) == countKnown(fs, &limitShape) {
+	// An unknown field may be a misspelled requests_per_unit, and has been reported already.
+	if !count.present() && !hasUnknownField(fs, limitFields) {
 		l.warnf(item, "the limit has no requests_per_unit, so it is 0 and refuses every request; write the number")
 	}
 
-	switch limit.Burst = l.number(burst, 1, maxCount, 0); {
+	burst := fs.get("burst")
+	limit.Burst = l.number(burst, 1, descriptors.MaxCount, 0)
+	// An invalid count also decodes as 0, so 0 is reported only if the limit has no other error.
+	switch {
 	case limit.Burst > 0 && algorithm != descriptors.TokenBucket:
 		l.errorf(burst.key, "burst goes only with algorithm: token_bucket; set that on the node, or remove burst")
-	case limit.Burst > 0 && limit.Count == 0 && l.errors == errorsBefore:
+	case limit.Burst > 0 && limit.Count == 0 && l.errorCount == errorsBefore:
 		l.errorf(burst.key, "a bucket with requests_per_unit 0 would never fill again; raise it, or remove burst")
 	}
 	return limit, limit.Valid()
 }
 
-// countKnown lets a misspelt field be reported once, and not again as a missing one.
-func countKnown(fs fields, s *shape) (n int) {
-	for _, f := range fs {
-		if slices.Contains(s.fields, f.name) || slices.Contains(toleratedFields, f.name) {
-			n++
+// unit returns 0 if the field is absent or invalid.
+func (l *loader) unit(f field) descriptors.Unit {
+	name := choose(&l.decoder, f, "", unitNames...)
+	for _, unit := range descriptors.Units {
+		if unit.String() == name {
+			return unit
 		}
 	}
-	return n
+	return 0
 }
 
-func (l *loader) replaces(f field, own string) (names []string) {
+// replaces returns the names that a limit's replaces field lists.
+func (l *loader) replaces(f field, ownName string) (names []string) {
 	for _, item := range l.list(f) {
-		fs, ok := l.object(item, &replacesShape)
-		switch name := l.text(fs.get("name")); {
-		case !ok:
-		case name == "":
+		fs, ok := l.strictMapping(item, replacesFields)
+		name := l.text(fs.get("name"))
+		if !ok {
+			continue
+		}
+		switch name {
+		case "":
 			l.errorf(item, "an item of replaces needs the name of the limit that it replaces")
-		case name == own:
+		case ownName:
 			l.errorf(item, "a limit cannot replace its own name; name the other limit")
 		default:
 			names = append(names, name)
 		}
 	}
 	return names
-}
-
-// guards refuses a limit under which a few clients could use up a budget that all share.
-func (l *loader) guards(f field, n *descriptors.Node) {
-	if !f.present() {
-		return
-	}
-	fs, ok := l.object(f.value, &guardsShape)
-	if ok && !fs.get("budget").present() {
-		l.errorf(f.key, "guards needs a budget: the number of requests an hour that all clients share")
-	}
-	budget, clients := l.number(fs.get("budget"), 1, maxCount, 0), l.number(fs.get("min_clients"), 1, maxCount, 10)
-	if budget == 0 {
-		return
-	}
-	each := math.Inf(1)
-	for _, limit := range n.Limits {
-		if !limit.Unlimited && !n.Shadow {
-			each = min(each, mostInAnHour(limit, n.Settings.Algorithm))
-		}
-	}
-	switch {
-	case math.IsInf(each, 1):
-		l.errorf(f.key, "this node enforces no limit, so one client could use up the budget of %d an hour; give it one, or remove guards", budget)
-	case each*float64(clients) > float64(budget):
-		l.errorf(f.key, "%d clients could send %.0f in an hour, over the budget of %d; allow each at most %d an hour, or raise the budget",
-			clients, each*float64(clients), budget, budget/clients)
-	}
-}
-
-func mostInAnHour(limit descriptors.Limit, algorithm descriptors.Algorithm) float64 {
-	count, windows := float64(limit.Count), float64(time.Hour)/float64(limit.Window())
-	switch algorithm {
-	case descriptors.Fixed: // an hour can straddle a boundary
-		return count * (math.Ceil(windows) + 1)
-	case descriptors.TokenBucket:
-		return float64(limit.BucketSize()) + math.Floor(count*windows)
-	default:
-		return count * math.Ceil(windows)
-	}
 }

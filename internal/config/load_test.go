@@ -16,6 +16,7 @@ func load(text string) (*descriptors.Tree, Problems) {
 	return Load([]Source{{Name: "limits.yaml", Data: []byte(text)}}, descriptors.DefaultSettings)
 }
 
+// outline lists the rules of a tree, one on each line.
 func outline(tree *descriptors.Tree) string {
 	var lines []string
 	for _, rule := range tree.Rules {
@@ -24,7 +25,7 @@ func outline(tree *descriptors.Tree) string {
 	return strings.Join(lines, "\n")
 }
 
-// Each file in testdata/problems has beside it all that is reported of it.
+// Each YAML file in testdata/problems has a .txt file beside it with all the problems that it must produce.
 func TestProblems(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/problems/*.yaml")
 	for _, path := range paths {
@@ -35,8 +36,9 @@ func TestProblems(t *testing.T) {
 			}
 			source.Name = filepath.Base(path)
 			tree, problems := Load([]Source{source}, descriptors.DefaultSettings)
-			if loads := source.Name == "warnings.yaml"; loads != (tree != nil) {
-				t.Errorf("it loads: %t", tree != nil)
+			wantTree := source.Name == "warnings.yaml"
+			if (tree != nil) != wantTree {
+				t.Errorf("loaded: got %t, want %t", tree != nil, wantTree)
 			}
 			golden.Equal(t, strings.TrimSuffix(path, ".yaml")+".txt", problems.String()+"\n")
 		})
@@ -84,8 +86,13 @@ descriptors:
 			`{"key":"code","value":"0xAB","rate_limit":{"unit":"minute","requests_per_unit":30000000000}}` + "\n\t]\n}",
 	} {
 		const want = "edge code=007: 1000 per minute (shadow)\nedge code=0xAB: 30000000000 per minute"
-		if tree, problems := load(text); len(problems) > 0 || outline(tree) != want {
-			t.Errorf("%s: %s", name, problems)
+		tree, problems := load(text)
+		if len(problems) > 0 {
+			t.Errorf("%s: unexpected problems: %s", name, problems)
+			continue
+		}
+		if got := outline(tree); got != want {
+			t.Errorf("%s: got the rules %q, want %q", name, got, want)
 		}
 	}
 }
@@ -108,10 +115,23 @@ descriptors: [{key: d, rate_limit: {unit: day, requests_per_unit: 1}}]`)
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
-	b, c, d := tree.Rules[0].Settings, tree.Rules[1].Settings, tree.Rules[2].Settings
-	if *b != (descriptors.Settings{Algorithm: descriptors.Fixed, OnStoreError: descriptors.PolicyAllow, Cost: descriptors.Prepaid}) ||
-		c.ReleaseOn != "404,5xx" || c.DenyResponse.Body != "no" || c.Cost != descriptors.Postpaid || *d != descriptors.DefaultSettings {
-		t.Errorf("got %+v, %+v, %+v", b, c, d)
+	b := *tree.Rules[0].Settings
+	wantB := descriptors.Settings{Algorithm: descriptors.Fixed, OnStoreError: descriptors.PolicyAllow, Cost: descriptors.Prepaid}
+	if b != wantB {
+		t.Errorf("b has the settings %+v, want %+v", b, wantB)
+	}
+	c := tree.Rules[1].Settings
+	if want := descriptors.ReleaseOn("404,5xx"); c.ReleaseOn != want {
+		t.Errorf("c has release_on %q, want %q", c.ReleaseOn, want)
+	}
+	if want := "no"; c.DenyResponse.Body != want {
+		t.Errorf("c has the deny_response body %q, want %q", c.DenyResponse.Body, want)
+	}
+	if c.Cost != descriptors.Postpaid {
+		t.Errorf("c has the cost %s, want %s", c.Cost, descriptors.Postpaid)
+	}
+	if d := *tree.Rules[2].Settings; d != descriptors.DefaultSettings {
+		t.Errorf("d has the settings %+v, want the defaults", d)
 	}
 }
 
@@ -119,7 +139,8 @@ func nested(levels int) string {
 	return "domain: d\ndescriptors: " + strings.Repeat("[{key: k, descriptors: ", levels) + "[]" + strings.Repeat("}]", levels)
 }
 
-// doubling expands to about 2^levels nodes or values.
+// doubling returns a file whose aliases expand to about 2^levels nodes or values. first defines the first anchor
+// and next each later one. In next and in use, @ stands for an alias of the previous anchor.
 func doubling(levels int, first, next, use string) string {
 	text := []byte("domain: d\nx-0: &a0 " + first + "\n")
 	for i := 1; i <= levels; i++ {
@@ -142,8 +163,14 @@ func TestSizeLimits(t *testing.T) {
 		"tiny nested keys": {"domain: d\nx-a:\n" + strings.Repeat(strings.Repeat("- ", 1000)+"\n", 8000), "too large"},
 	} {
 		tree, problems := load(c.text)
-		if (tree != nil) != (c.want == "") || !strings.Contains(problems.String(), c.want) || len(problems) > 1 {
-			t.Errorf("%s: got %.300s", name, problems)
+		if wantTree := c.want == ""; (tree != nil) != wantTree {
+			t.Errorf("%s: loaded: got %t, want %t; problems: %.300s", name, tree != nil, wantTree, problems)
+		}
+		if !strings.Contains(problems.String(), c.want) {
+			t.Errorf("%s: got the problems %.300q, want them to contain %q", name, problems, c.want)
+		}
+		if len(problems) > 1 {
+			t.Errorf("%s: got %d problems, want at most 1: %.300s", name, len(problems), problems)
 		}
 	}
 }
@@ -164,7 +191,7 @@ data:
 `)}
 	_, problems := Load(UnpackConfigMaps([]Source{manifest}), descriptors.DefaultSettings)
 	if got, want := problems.String(), `all.yaml:12:18: unknown field "ratelimit"; did you mean rate_limit?`; got != want {
-		t.Errorf("got %s", got)
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
@@ -201,8 +228,11 @@ func FuzzLoad(f *testing.F) {
 			}
 			tree.Explain(rule.Domain.Name, entries)
 			for _, limit := range rule.Limits {
-				if !limit.Unlimited && !limit.Valid() || limit.Count > maxCount {
-					t.Fatalf("loaded the limit %+v", limit)
+				if !limit.Unlimited && !limit.Valid() {
+					t.Fatalf("loaded a limit with an invalid window: %+v", limit)
+				}
+				if limit.Count > descriptors.MaxCount {
+					t.Fatalf("loaded a limit with too large a count: %+v", limit)
 				}
 			}
 		}

@@ -7,12 +7,17 @@ import (
 	"gopkg.in/yaml.v3"
 )
 
+// isManifest reports whether a document is a Kubernetes manifest.
 func isManifest(doc *yaml.Node) bool {
-	return child(doc, "apiVersion") != nil && child(doc, "kind") != nil
+	return fieldValue(doc, "apiVersion") != nil && fieldValue(doc, "kind") != nil
 }
 
-func child(mapping *yaml.Node, name string) *yaml.Node {
-	for i := 0; mapping.Kind == yaml.MappingNode && i+1 < len(mapping.Content); i += 2 {
+// fieldValue returns the value of a field of a mapping, or nil. It does not follow aliases or merge keys.
+func fieldValue(mapping *yaml.Node, name string) *yaml.Node {
+	if mapping.Kind != yaml.MappingNode {
+		return nil
+	}
+	for i := 0; i+1 < len(mapping.Content); i += 2 {
 		if mapping.Content[i].Value == name {
 			return mapping.Content[i+1]
 		}
@@ -20,16 +25,18 @@ func child(mapping *yaml.Node, name string) *yaml.Node {
 	return nil
 }
 
+// limitFileField tells a limit file, in YAML or JSON, from a ConfigMap's other entries.
 var limitFileField = regexp.MustCompile(`(?m)(^|[{,]\s*)"?(domain|descriptors)"? *:`)
 
-// UnpackConfigMaps replaces each Kubernetes manifest by the limit files in its ConfigMaps, which
-// keep their lines and columns. Other sources, and manifests that hold no limit file, stay as they are.
+// UnpackConfigMaps replaces each Kubernetes manifest with the limit files in its ConfigMaps. Problems in those
+// files are reported at their lines and columns in the manifest. Other sources, and manifests that hold no limit
+// file, are returned unchanged.
 func UnpackConfigMaps(sources []Source) []Source {
 	var unpacked []Source
 	for _, source := range sources {
 		var inside []Source
 		if bytes.Contains(source.Data, []byte("ConfigMap")) {
-			docs, _ := source.documents(new(report))
+			docs, _ := source.parse(new(report))
 			for _, doc := range docs {
 				inside = append(inside, source.limitFilesIn(doc)...)
 			}
@@ -42,29 +49,36 @@ func UnpackConfigMaps(sources []Source) []Source {
 	return unpacked
 }
 
+// limitFilesIn returns the limit files in a document, if it is a ConfigMap.
 func (s *Source) limitFilesIn(doc *yaml.Node) (files []Source) {
-	data := child(doc, "data")
-	if !isManifest(doc) || child(doc, "kind").Value != "ConfigMap" || data == nil {
+	data := fieldValue(doc, "data")
+	if !isManifest(doc) || fieldValue(doc, "kind").Value != "ConfigMap" || data == nil {
 		return nil
 	}
 	for i := 0; i+1 < len(data.Content); i += 2 {
-		name, text := data.Content[i].Value, data.Content[i+1]
-		if ignored(name) || !limitFileField.MatchString(text.Value) {
+		name := data.Content[i].Value
+		text := data.Content[i+1]
+		if isIgnored(name) || !limitFileField.MatchString(text.Value) {
 			continue
 		}
 		file := Source{Name: s.Name + "[" + name + "]", Data: []byte(text.Value)}
 		if text.Style == yaml.LiteralStyle {
-			file.Name, file.lineOffset, file.columnOffset = s.Name, text.Line, s.indentAfter(text.Line)
+			// Only a literal block (|) keeps its layout, so only its positions map back to the manifest.
+			file.Name = s.Name
+			file.lineOffset = text.Line
+			file.columnOffset = s.indentAfter(text.Line)
 		}
 		files = append(files, file)
 	}
 	return files
 }
 
-// indentAfter returns the indent of the first line after the given one that is not blank.
+// indentAfter returns the indent of the first non-blank line after the given line.
 func (s *Source) indentAfter(line int) int {
+	current := 0
 	for text := range bytes.Lines(s.Data) {
-		if line--; line < 0 && len(bytes.TrimSpace(text)) > 0 {
+		current++
+		if current > line && len(bytes.TrimSpace(text)) > 0 {
 			return len(text) - len(bytes.TrimLeft(text, " "))
 		}
 	}

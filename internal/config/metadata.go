@@ -6,61 +6,78 @@ import (
 
 	"google.golang.org/protobuf/types/known/structpb"
 	"gopkg.in/yaml.v3"
+
+	"rls/internal/descriptors"
 )
 
-func (r *reader) metadata(f field) *structpb.Struct {
+const (
+	// maxFreeformDepth bounds the nesting of free-form data, which is data without a list of allowed fields.
+	maxFreeformDepth = 4 * descriptors.MaxDepth
+	// freeformWork is the extra cost of a free-form value in units of maxWork. Such a value is kept
+	// after decoding, and takes several times the memory of a field.
+	freeformWork = 4
+)
+
+// metadata decodes a node's metadata field. It returns nil if the field is absent.
+func (d *decoder) metadata(f field) *structpb.Struct {
 	if !f.present() {
 		return nil
 	}
-	return r.freeMapping(f.value, f.name, 0)
+	return d.freeformMapping(f.value, f.name, 0)
 }
 
-func (r *reader) freeMapping(n *yaml.Node, what string, depth int) *structpb.Struct {
-	fs, _ := r.mapping(n, what)
+func (d *decoder) freeformMapping(n *yaml.Node, what string, depth int) *structpb.Struct {
+	fs, _ := d.mapping(n, what)
 	s := &structpb.Struct{Fields: make(map[string]*structpb.Value, len(fs))}
 	for _, f := range fs {
-		s.Fields[f.name] = r.freeValue(f, depth+1)
+		s.Fields[f.name] = d.freeformValue(f, depth+1)
 	}
 	return s
 }
 
-// freeValue reads data that has no shape of its own.
-func (r *reader) freeValue(f field, depth int) *structpb.Value {
-	if r.tooDeep(f, depth) || !f.present() {
+// freeformValue converts any YAML value to its protobuf equivalent.
+func (d *decoder) freeformValue(f field, depth int) *structpb.Value {
+	d.visitFreeform(f, depth)
+	if d.aborted || !f.present() {
 		return structpb.NewNullValue()
 	}
 
 	switch f.value.Kind {
 	case yaml.MappingNode:
-		return structpb.NewStructValue(r.freeMapping(f.value, f.name, depth))
+		return structpb.NewStructValue(d.freeformMapping(f.value, f.name, depth))
 	case yaml.SequenceNode:
 		list := new(structpb.ListValue)
-		for _, item := range r.items(f) {
-			list.Values = append(list.Values, r.freeValue(item, depth+1))
+		for _, item := range d.items(f) {
+			list.Values = append(list.Values, d.freeformValue(item, depth+1))
 		}
 		return structpb.NewListValue(list)
 	default:
+		return d.freeformScalar(f)
 	}
-	var number float64
-	switch tag := f.value.ShortTag(); {
-	case tag == "!!bool":
-		return structpb.NewBoolValue(r.flag(f))
-	case (tag == "!!int" || tag == "!!float") && f.value.Decode(&number) == nil && !math.IsNaN(number) && !math.IsInf(number, 0):
-		return structpb.NewNumberValue(number)
+}
+
+func (d *decoder) freeformScalar(f field) *structpb.Value {
+	switch f.value.ShortTag() {
+	case "!!bool":
+		return structpb.NewBoolValue(d.boolean(f))
+	case "!!int", "!!float":
+		// JSON has no NaN or infinity, so those stay text.
+		var number float64
+		if err := f.value.Decode(&number); err == nil && !math.IsNaN(number) && !math.IsInf(number, 0) {
+			return structpb.NewNumberValue(number)
+		}
 	}
-	text := r.text(f)
+	text := d.text(f)
 	if !utf8.ValidString(text) {
-		r.errorf(f.value, "%s must be UTF-8 text", f.name)
+		d.errorf(f.value, "%s must be UTF-8 text", f.name)
 	}
 	return structpb.NewStringValue(text)
 }
 
-// tooDeep guards the reading of data that has no shape of its own.
-func (r *reader) tooDeep(f field, depth int) bool {
-	const maxFreeDepth = 4 * maxDepth
-	if depth > maxFreeDepth {
-		r.giveUp(f.value, "this goes more than %d levels deep; look for an anchor that contains itself", maxFreeDepth)
+// visitFreeform counts a free-form value against maxWork, and aborts if it is nested too deeply.
+func (d *decoder) visitFreeform(f field, depth int) {
+	if depth > maxFreeformDepth {
+		d.abort(f.value, "this goes more than %d levels deep; look for an anchor that contains itself", maxFreeformDepth)
 	}
-	r.work += 4 // such a value is kept, and takes several times the memory of a field
-	return r.gaveUp
+	d.work += freeformWork
 }

@@ -2,20 +2,22 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"rls/internal/descriptors"
 )
 
-// maxProblems is how many errors, and how many warnings, are reported at most.
+// maxProblems caps the number of errors reported, and separately the number of warnings.
 const maxProblems = 200
 
-// Problem is something wrong at a place in a file, with how to mend it.
+// Problem is a mistake at a position in a file. Its message also says how to fix it.
 type Problem struct {
 	descriptors.Position
-	// Warning is set if the file works all the same.
+	// Warning is set if the file can be used despite the problem.
 	Warning bool   `json:"warning"`
 	Message string `json:"message"`
 }
@@ -27,7 +29,16 @@ func (p Problem) String() string {
 	return fmt.Sprintf("%s: %s", p.Position, p.Message)
 }
 
-// Problems are all that was found wrong in one reading.
+// FileProblem converts an error from reading a path into a Problem.
+func FileProblem(path string, err error) Problem {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		path = pathErr.Path
+		err = pathErr.Err
+	}
+	return Problem{Position: descriptors.Position{File: path}, Message: err.Error()}
+}
+
+// Problems are all the problems found in one attempt to load.
 type Problems []Problem
 
 // Errors returns the problems that are not warnings.
@@ -50,22 +61,24 @@ func (ps Problems) Sort() {
 	})
 }
 
-// report gathers problems. An anchor's mistake is met at each of its aliases, and reported once.
+// report collects problems and drops duplicates. A mistake inside an anchor is found again at each of its aliases,
+// but should be reported once.
 type report struct {
-	problems         Problems
-	seen             map[Problem]bool
-	errors, warnings int
+	problems                 Problems
+	seen                     map[Problem]bool
+	errorCount, warningCount int
 }
 
 func (r *report) add(p Problem) {
 	if r.seen[p] {
 		return
 	}
-	count := &r.errors
+	count := &r.errorCount
 	if p.Warning {
-		count = &r.warnings
+		count = &r.warningCount
 	}
-	if *count++; *count > maxProblems {
+	*count++
+	if *count > maxProblems {
 		return
 	}
 	if r.seen == nil {

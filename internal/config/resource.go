@@ -14,32 +14,37 @@ import (
 	"rls/internal/descriptors"
 )
 
-// LoadResources compiles xDS resources. Their fields have the names of a limit file's, so each is
-// turned into the YAML that says the same, and goes through the same checks.
+// LoadResources compiles xDS resources. Their fields have the same names as those of a limit file, so each
+// resource is converted to the equivalent YAML and goes through the same checks.
 func LoadResources(resources []*rlsconfig.RateLimitConfig, defaults descriptors.Settings) (*descriptors.Tree, Problems) {
 	l := newLoader(defaults)
 	size := 0
 	for _, resource := range resources {
 		source := &Source{Name: fmt.Sprintf("xDS resource %q", cmp.Or(resource.GetName(), resource.GetDomain()))}
-		if size += proto.Size(resource); size > maxFileSize {
+		size += proto.Size(resource)
+		if size > maxFileSize {
 			l.errorAt(source.position(0, 0), "the snapshot is too large: the most is 32 MiB")
 			break
 		}
+		// A resource's name has no equivalent in a limit file, so it is left out.
 		unnamed := &rlsconfig.RateLimitConfig{Domain: resource.GetDomain(), Descriptors: resource.GetDescriptors()}
-		l.declare(source, messageAsYAML(unnamed.ProtoReflect()))
+		l.source = source
+		l.declareDomain(messageAsYAML(unnamed.ProtoReflect()))
 	}
-	return l.finish()
+	return l.buildTree()
 }
 
 func messageAsYAML(m protoreflect.Message) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.MappingNode}
 	switch message := m.Interface().(type) {
 	case *structpb.Struct:
-		_ = n.Encode(message.AsMap()) // fails only on types that a Struct cannot hold
+		_ = n.Encode(message.AsMap()) // Encode fails only on types that a Struct cannot hold.
 		return n
 	case *rlsconfig.RateLimitPolicy:
-		if message.GetRequestsPerUnit() == 0 { // on the wire a 0 that was meant looks like one that was left out
-			n.Content = append(n.Content, scalar("requests_per_unit"), scalar("0"))
+		// Protobuf cannot tell an intended 0 from an absent field. Writing the 0 out avoids the warning
+		// that requests_per_unit is missing.
+		if message.GetRequestsPerUnit() == 0 {
+			n.Content = append(n.Content, stringNode("requests_per_unit"), stringNode("0"))
 		}
 	}
 	for fd, value := range m.Range {
@@ -52,18 +57,18 @@ func messageAsYAML(m protoreflect.Message) *yaml.Node {
 		case fd.Message() != nil:
 			item = messageAsYAML(value.Message())
 		case fd.Enum() != nil:
-			item = scalar(strconv.Itoa(int(value.Enum())))
+			item = stringNode(strconv.Itoa(int(value.Enum())))
 			if known := fd.Enum().Values().ByNumber(value.Enum()); known != nil {
 				item.Value = string(known.Name())
 			}
 		default:
-			item = scalar(value.String())
+			item = stringNode(value.String())
 		}
-		n.Content = append(n.Content, scalar(string(fd.Name())), item)
+		n.Content = append(n.Content, stringNode(string(fd.Name())), item)
 	}
 	return n
 }
 
-func scalar(text string) *yaml.Node {
+func stringNode(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }

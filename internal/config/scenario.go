@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"os"
@@ -21,7 +22,7 @@ type Suite struct {
 	Scenarios []Scenario
 }
 
-// Scenario is steps that run in order on empty counters.
+// Scenario is a list of steps that run in order, starting with empty counters.
 type Scenario struct {
 	Name  string
 	At    descriptors.Position
@@ -29,7 +30,7 @@ type Scenario struct {
 	Steps []Step
 }
 
-// Verdict is what a call comes to.
+// Verdict is the outcome of a call.
 type Verdict string
 
 // The verdicts. A call is Admitted only if each of its descriptors reaches a rule.
@@ -39,7 +40,8 @@ const (
 	Unmatched Verdict = "unmatched"
 )
 
-// Step is a wait, a release of the latest token, or else a call.
+// Step is one of three things: a wait if Wait is set, a release of the latest token if Release is set, or
+// otherwise a call.
 type Step struct {
 	At   descriptors.Position
 	Wait time.Duration
@@ -47,7 +49,7 @@ type Step struct {
 	Release         bool
 	Status, Details string
 
-	// Domain is empty where the limits have only one.
+	// Domain may be empty if the limits have only one domain.
 	Domain string
 	Call   [][]descriptors.Entry
 	Times  int
@@ -57,30 +59,31 @@ type Step struct {
 	Refund  bool
 
 	Expect Verdict
-	// These are checked on the last of the calls, where they are set.
+	// Each of these, if set, is checked against the last of the Times calls.
 	Remaining, RetryAfter *uint64
 	DeniedBy              string
 }
 
 var (
-	suiteShape    = shape{what: "a test file", fields: []string{"config", "domain", "tests"}}
-	scenarioShape = shape{what: "an item of tests", fields: []string{"name", "start", "steps"}}
-	waitShape     = shape{what: "a step", fields: []string{"wait"}}
-	releaseShape  = shape{what: "a step", fields: []string{"release", "details"}}
-	callShape     = shape{what: "a step", fields: []string{
+	suiteFields    = &allowedFields{what: "a test file", names: []string{"config", "domain", "tests"}}
+	scenarioFields = &allowedFields{what: "an item of tests", names: []string{"name", "start", "steps"}}
+	waitFields     = &allowedFields{what: "a step", names: []string{"wait"}}
+	releaseFields  = &allowedFields{what: "a step", names: []string{"release", "details"}}
+	callFields     = &allowedFields{what: "a step", names: []string{
 		"call", "wait", "release", "domain", "times", "cost", "own_cost", "refund", "expect", "remaining", "retry_after", "denied_by",
 	}}
 
-	// defaultStart begins a year and a week, and so every fixed window of one unit.
+	// defaultStart is the start of both a year and a week, so every fixed window of one unit starts then too.
 	defaultStart = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
 )
 
-// FindSuites returns the test files below a directory, a test file itself, or the one beside a limit file.
+// FindSuites returns the test files for a path. For a directory, these are all the test files below it. For a test
+// file, it is that file. For a limit file, it is the test file beside it.
 func FindSuites(path string) ([]string, error) {
-	paths, err := Files{Path: path}.find(testFile.MatchString)
-	if len(paths) == 1 && !testFile.MatchString(paths[0]) {
+	paths, err := Files{Path: path}.find(testFileName.MatchString)
+	if len(paths) == 1 && !testFileName.MatchString(paths[0]) {
 		extension := filepath.Ext(path)
-		return Files{Path: strings.TrimSuffix(path, extension) + "_test" + extension}.find(testFile.MatchString)
+		return Files{Path: strings.TrimSuffix(path, extension) + "_test" + extension}.find(testFileName.MatchString)
 	}
 	if err == nil && paths == nil {
 		err = errors.New("there is no *_test.yaml file in it")
@@ -88,112 +91,133 @@ func FindSuites(path string) ([]string, error) {
 	return paths, err
 }
 
-// LoadSuite reads a test file. The suite is of no use if there are errors.
+// LoadSuite decodes a test file. The suite must not be used if any problem is an error.
 func LoadSuite(source Source) (Suite, Problems) {
-	r := reader{source: &source}
+	d := decoder{source: &source}
 	suite := Suite{Limits: limitsBeside(source.Name)}
-	docs, ok := source.documents(&r.report)
+	docs, ok := source.parse(&d.report)
 	for _, doc := range docs {
-		fs, _ := r.object(doc, &suiteShape)
-		if path := r.text(fs.get("config")); filepath.IsAbs(path) {
+		fs, _ := d.strictMapping(doc, suiteFields)
+		if path := d.text(fs.get("config")); filepath.IsAbs(path) {
 			suite.Limits.Path = path
 		} else if path != "" {
 			suite.Limits.Path = filepath.Join(filepath.Dir(source.Name), path)
 		}
-		for _, item := range r.list(fs.get("tests")) {
-			suite.Scenarios = append(suite.Scenarios, r.scenario(item, r.text(fs.get("domain"))))
+		for _, item := range d.list(fs.get("tests")) {
+			suite.Scenarios = append(suite.Scenarios, d.scenario(item, d.text(fs.get("domain"))))
 		}
 	}
-	if ok && r.errors == 0 && suite.Scenarios == nil {
-		r.errorAt(source.position(1, 1), "the file has no tests; list them under tests")
+	if ok && d.errorCount == 0 && suite.Scenarios == nil {
+		d.errorAt(source.position(1, 1), "the file has no tests; list them under tests")
 	}
-	return suite, r.sorted()
+	return suite, d.sorted()
 }
 
-// limitsBeside returns limits.yaml for limits_test.yaml, or else their directory.
+// limitsBeside returns the default limits for a test file: limits.yaml for limits_test.yaml if it exists, and
+// otherwise the whole directory.
 func limitsBeside(testPath string) Files {
-	path := testFile.ReplaceAllString(testPath, filepath.Ext(testPath))
+	path := testFileName.ReplaceAllString(testPath, filepath.Ext(testPath))
 	if _, err := os.Stat(path); err != nil {
 		path = filepath.Dir(testPath)
 	}
 	return Files{Path: path}
 }
 
-func (r *reader) scenario(item *yaml.Node, domain string) Scenario {
-	fs, ok := r.object(item, &scenarioShape)
-	s := Scenario{Name: r.text(fs.get("name")), At: r.at(item), Start: defaultStart}
+func (d *decoder) scenario(item *yaml.Node, domain string) Scenario {
+	fs, ok := d.strictMapping(item, scenarioFields)
+	s := Scenario{Name: d.text(fs.get("name")), At: d.position(item), Start: defaultStart}
 	if f := fs.get("start"); f.present() {
-		start := yaml.Node{Kind: yaml.ScalarNode, Value: f.value.Value} // quoted or not
-		if start.Decode(&s.Start) != nil || s.Start.Year() < 2000 || s.Start.Year() > 2200 {
-			r.errorf(f.value, "start must be a time from 2000 to 2200, as in 2027-01-31T23:00:00Z, not %s", describe(f.value))
-		}
+		s.Start = d.startTime(f)
 	}
-	for _, step := range r.list(fs.get("steps")) {
-		s.Steps = append(s.Steps, r.step(step, domain))
+	for _, step := range d.list(fs.get("steps")) {
+		s.Steps = append(s.Steps, d.step(step, domain))
 	}
 	if ok && (s.Name == "" || s.Steps == nil) {
-		r.errorf(item, "a test needs a name and steps")
+		d.errorf(item, "a test needs a name and steps")
 	}
 	return s
 }
 
-func (r *reader) step(item *yaml.Node, domain string) Step {
-	step := Step{At: r.at(item)}
-	switch fs, ok := r.mapping(item, "a step"); {
+func (d *decoder) startTime(f field) time.Time {
+	// Copying the text into a plain scalar makes a quoted time decode like an unquoted one.
+	plain := yaml.Node{Kind: yaml.ScalarNode, Value: f.value.Value}
+	start := defaultStart
+	err := plain.Decode(&start)
+	if err != nil || start.Year() < 2000 || start.Year() > 2200 {
+		d.errorf(f.value, "start must be a time from 2000 to 2200, as in 2027-01-31T23:00:00Z, not %s", describeYAML(f.value))
+	}
+	return start
+}
+
+func (d *decoder) step(item *yaml.Node, defaultDomain string) Step {
+	at := d.position(item)
+	// The kind of step decides which fields are allowed, so they are checked once that is known.
+	fs, ok := d.mapping(item, "a step")
+	switch {
 	case !ok:
+		return Step{At: at}
 	case fs.get("wait").present():
-		r.object(item, &waitShape)
-		var err error
-		step.Wait, err = str2duration.ParseDuration(strings.ReplaceAll(r.text(fs.get("wait")), " ", ""))
-		if err != nil || step.Wait <= 0 {
-			r.errorf(fs.get("wait").value, "wait must be a time such as 500ms, 59s, 1h30m or 7d, not %s", describe(fs.get("wait").value))
-		}
+		d.strictMapping(item, waitFields)
+		return Step{At: at, Wait: d.waitTime(fs.get("wait"))}
 	case fs.get("release").present():
-		r.object(item, &releaseShape)
-		step.Release, step.Status, step.Details = true, r.text(fs.get("release")), r.text(fs.get("details"))
+		d.strictMapping(item, releaseFields)
+		return Step{At: at, Release: true, Status: d.text(fs.get("release")), Details: d.text(fs.get("details"))}
 	default:
-		r.object(item, &callShape)
-		r.call(fs, &step)
-		if step.Domain == "" {
-			step.Domain = domain
-		}
-		if step.Call == nil {
-			r.errorf(item, "a step needs call, wait or release")
-		}
+		d.strictMapping(item, callFields)
+		return d.callStep(item, fs, defaultDomain)
+	}
+}
+
+func (d *decoder) waitTime(f field) time.Duration {
+	wait, err := str2duration.ParseDuration(strings.ReplaceAll(d.text(f), " ", ""))
+	if err != nil || wait <= 0 {
+		d.errorf(f.value, "wait must be a time such as 500ms, 59s, 1h30m or 7d, not %s", describeYAML(f.value))
+	}
+	return wait
+}
+
+func (d *decoder) callStep(item *yaml.Node, fs fields, defaultDomain string) Step {
+	step := Step{
+		At:         d.position(item),
+		Domain:     cmp.Or(d.text(fs.get("domain")), defaultDomain),
+		DeniedBy:   d.text(fs.get("denied_by")),
+		Times:      int(d.number(fs.get("times"), 1, 1_000_000, 1)),
+		Cost:       uint32(d.number(fs.get("cost"), 1, math.MaxUint32, 1)),
+		OwnCost:    d.optionalCount(fs.get("own_cost")),
+		Refund:     d.boolean(fs.get("refund")),
+		Remaining:  d.optionalCount(fs.get("remaining")),
+		RetryAfter: d.optionalCount(fs.get("retry_after")),
+		Expect:     choose(d, fs.get("expect"), Admitted, Admitted, Denied, Unmatched),
+	}
+	for _, f := range d.items(fs.get("call")) {
+		step.Call = append(step.Call, d.descriptor(f))
+	}
+	if step.Call == nil {
+		d.errorf(item, "a step needs call, wait or release")
 	}
 	return step
 }
 
-func (r *reader) call(fs fields, step *Step) {
-	optional := func(name string) *uint64 {
-		if f := fs.get(name); f.present() {
-			return new(r.number(f, 0, maxCount, 0))
-		}
+// optionalCount returns nil if the field is absent.
+func (d *decoder) optionalCount(f field) *uint64 {
+	if !f.present() {
 		return nil
 	}
-	step.Domain, step.DeniedBy = r.text(fs.get("domain")), r.text(fs.get("denied_by"))
-	step.Times = int(r.number(fs.get("times"), 1, 1_000_000, 1))
-	step.Cost = uint32(r.number(fs.get("cost"), 1, math.MaxUint32, 1))
-	step.OwnCost, step.Refund = optional("own_cost"), r.flag(fs.get("refund"))
-	step.Remaining, step.RetryAfter = optional("remaining"), optional("retry_after")
-	step.Expect = choose(r, fs.get("expect"), Admitted, Admitted, Denied, Unmatched)
-	for _, item := range r.items(fs.get("call")) {
-		step.Call = append(step.Call, r.descriptor(item))
-	}
+	return new(d.number(f, 0, descriptors.MaxCount, 0))
 }
 
-// descriptor reads "key=value key=value", or a mapping for values with spaces in them.
-func (r *reader) descriptor(f field) (entries []descriptors.Entry) {
+// descriptor decodes either the text "key=value key=value" or a mapping, which allows values with spaces.
+func (d *decoder) descriptor(f field) (entries []descriptors.Entry) {
 	if f.value.Kind == yaml.MappingNode {
-		fs, _ := r.mapping(f.value, f.name)
+		fs, _ := d.mapping(f.value, f.name)
 		for _, entry := range fs {
-			entries = append(entries, descriptors.Entry{Key: entry.name, Value: r.text(entry)})
+			entries = append(entries, descriptors.Entry{Key: entry.name, Value: d.text(entry)})
 		}
 		return entries
 	}
-	entries, err := descriptors.ParseEntries(strings.Fields(r.text(f)))
+	entries, err := descriptors.ParseEntries(strings.Fields(d.text(f)))
 	if err != nil {
-		r.errorf(f.value, "%v; write a descriptor as route=login remote_address=192.0.2.1", err)
+		d.errorf(f.value, "%v; write a descriptor as route=login remote_address=192.0.2.1", err)
 	}
 	return entries
 }

@@ -23,20 +23,23 @@ func TestSchemaHasTheLoadersFieldsAndChoices(t *testing.T) {
 		}
 	}
 	text, err := os.ReadFile(schemaPath)
-	if err != nil || json.Unmarshal(text, &schema) != nil {
-		t.Fatal("the schema cannot be read: ", err)
+	if err != nil {
+		t.Fatal(err)
 	}
-	shapes := map[string]*shape{
-		"file": &fileShape, "node": &nodeShape, "limit": &limitShape, "replaces": &replacesShape,
-		"key_type": &keyShape, "guards": &guardsShape, "deny_response": &denyShape,
+	if err := json.Unmarshal(text, &schema); err != nil {
+		t.Fatalf("%s: %v", schemaPath, err)
 	}
-	for name, s := range shapes {
-		if got := slices.Sorted(maps.Keys(schema.Definitions[name].Properties)); !slices.Equal(got, slices.Sorted(slices.Values(s.fields))) {
-			t.Errorf("%s has %v in the schema, and %v in the loader", name, got, s.fields)
+	mappings := map[string]*allowedFields{
+		"file": fileFields, "node": nodeFields, "limit": limitFields, "replaces": replacesFields,
+		"key_type": keyTypeFields, "guards": guardsFields, "deny_response": denyResponseFields,
+	}
+	for name, allowed := range mappings {
+		if got := slices.Sorted(maps.Keys(schema.Definitions[name].Properties)); !slices.Equal(got, slices.Sorted(slices.Values(allowed.names))) {
+			t.Errorf("%s has %v in the schema, and %v in the loader", name, got, allowed.names)
 		}
 	}
-	if len(shapes) != len(limitFileShapes) {
-		t.Error("a shape is not compared")
+	if len(mappings) != len(limitFileMappings) {
+		t.Errorf("%d kinds of mapping are compared, but the loader has %d", len(mappings), len(limitFileMappings))
 	}
 	for name, want := range map[string]string{
 		"algorithm": fmt.Sprint(algorithms), "on_store_error": fmt.Sprint(policies), "cost": fmt.Sprint(costs), "key_kind": fmt.Sprint(keyKinds),
@@ -56,8 +59,11 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	for _, path := range []string{"../../config/limits.yaml", "testdata/problems/typos.yaml", "testdata/problems/counts.yaml", "testdata/problems/manifest.yaml"} {
 		var doc any
 		text, err := os.ReadFile(path)
-		if err != nil || yaml.Unmarshal(text, &doc) != nil {
-			t.Fatal(path, err)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := yaml.Unmarshal(text, &doc); err != nil {
+			t.Fatalf("%s: %v", path, err)
 		}
 		if tree, _ := load(string(text)); (tree != nil) != (schema.Validate(doc) == nil) {
 			t.Errorf("%s loads: %t; the schema says: %v", path, tree != nil, schema.Validate(doc))

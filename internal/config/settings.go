@@ -17,17 +17,18 @@ var (
 	costs      = []descriptors.Cost{descriptors.Postpaid, descriptors.Prepaid}
 )
 
-// settings reads the inherited fields. A node that sets none shares those from above.
-func (l *loader) settings(fs fields, above *descriptors.Settings) *descriptors.Settings {
-	if !slices.ContainsFunc(fs, func(f field) bool { return slices.Contains(inherited, f.name) }) {
-		return above
+// settings applies the inheritable fields in fs on top of the inherited settings. If fs sets none, it returns the
+// same pointer, so most nodes share one Settings.
+func (l *loader) settings(fs fields, inherited *descriptors.Settings) *descriptors.Settings {
+	if !slices.ContainsFunc(fs, func(f field) bool { return slices.Contains(inheritedNames, f.name) }) {
+		return inherited
 	}
-	s := *above
-	s.Algorithm = choose(&l.reader, fs.get("algorithm"), s.Algorithm, algorithms...)
-	s.OnStoreError = choose(&l.reader, fs.get("on_store_error"), s.OnStoreError, policies...)
-	s.Cost = choose(&l.reader, fs.get("cost"), s.Cost, costs...)
+	s := *inherited
+	s.Algorithm = choose(&l.decoder, fs.get("algorithm"), s.Algorithm, algorithms...)
+	s.OnStoreError = choose(&l.decoder, fs.get("on_store_error"), s.OnStoreError, policies...)
+	s.Cost = choose(&l.decoder, fs.get("cost"), s.Cost, costs...)
 	if f := fs.get("response_headers"); f.present() {
-		s.ResponseHeaders = l.flag(f)
+		s.ResponseHeaders = l.boolean(f)
 	}
 	if f := fs.get("deny_response"); f.present() {
 		s.DenyResponse = l.denyResponse(f)
@@ -40,12 +41,13 @@ func (l *loader) settings(fs fields, above *descriptors.Settings) *descriptors.S
 
 var releaseStatus = regexp.MustCompile(`^[1-5](xx|\d\d)$`)
 
+// releaseOn returns the statuses sorted and without duplicates, so that equal lists have equal text.
 func (l *loader) releaseOn(f field) descriptors.ReleaseOn {
 	var statuses []string
 	for _, item := range l.items(f) {
 		status := strings.ToLower(item.value.Value)
 		if !releaseStatus.MatchString(status) && status != string(descriptors.ReleaseAlways) {
-			l.errorf(item.value, "release_on lists statuses and classes, as in [404, 5xx], or any; %s is neither", describe(item.value))
+			l.errorf(item.value, "release_on lists statuses and classes, as in [404, 5xx], or any; %s is neither", describeYAML(item.value))
 		}
 		statuses = append(statuses, status)
 	}
@@ -56,11 +58,13 @@ func (l *loader) releaseOn(f field) descriptors.ReleaseOn {
 	return descriptors.ReleaseOn(strings.Join(slices.Compact(statuses), ","))
 }
 
-// Envoy appends our headers, so a second copy of one of these would break the response.
+// reservedHeaders may not appear in deny_response. Envoy appends our headers instead of replacing its own, and a
+// second copy of one of these would break the response.
 var reservedHeaders = []string{"retry-after", "content-length", "transfer-encoding", "connection", "host"}
 
+// denyResponse returns nil if the field sets neither a body nor headers, which cancels an inherited response.
 func (l *loader) denyResponse(f field) *descriptors.DenyResponse {
-	fs, _ := l.object(f.value, &denyShape)
+	fs, _ := l.strictMapping(f.value, denyResponseFields)
 	response := &descriptors.DenyResponse{Body: l.template(fs.get("body"))}
 	var headers fields
 	if f := fs.get("headers"); f.present() {
@@ -86,6 +90,7 @@ func (l *loader) denyResponse(f field) *descriptors.DenyResponse {
 
 var variable = regexp.MustCompile(`\$\{[^}]*\}?`)
 
+// template decodes text that may contain variables such as ${limit}, and reports unknown ones.
 func (l *loader) template(f field) string {
 	text := l.text(f)
 	known := []string{descriptors.RetryAfterVariable, descriptors.LimitVariable}

@@ -3,20 +3,16 @@ package config
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"rls/internal/descriptors"
 )
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// settleTime is how long content must stay the same to be applied, so that a file is not taken half written.
+	// settleTime is how long the files must stay unchanged before they are applied, so that a half-written file is
+	// never used.
 	settleTime = 500 * time.Millisecond
 )
 
@@ -25,61 +21,56 @@ type Update struct {
 	// Tree is nil if the attempt failed.
 	Tree     *descriptors.Tree
 	Problems Problems
-	// Version tells one content from another.
+	// Version identifies the content that was loaded.
 	Version string
 }
 
-// Watcher follows the content of limit files. File events would miss a network file system's
-// changes, and fire in the middle of an editor's.
+// Watcher reloads limit files when their content changes. It polls, because file system events miss changes on
+// network file systems and fire in the middle of an editor's save.
 type Watcher struct {
 	Files    Files
 	Defaults descriptors.Settings
 
-	tried     string // the version of the last attempt, good or bad
-	liveFiles int
+	lastVersion   string // the version of the last attempt, whether or not it succeeded
+	liveFileCount int    // the number of files behind the limits in force
 }
 
-// attempt is content that has been compiled, and not yet applied.
+// attempt is content that has been compiled but not yet applied.
 type attempt struct {
 	Update
-	files int
-	read  time.Time
+	fileCount int
+	readAt    time.Time
 }
 
-// Load reads the files as they are now.
-func (w *Watcher) Load() Update { return w.accept(w.compile()) }
+// Load loads the files at once, without waiting for them to settle.
+func (w *Watcher) Load() Update { return w.record(w.compile()) }
 
 func (w *Watcher) compile() attempt {
 	sources, err := w.Files.Read()
-	a := attempt{Update{Version: versionOf(sources, err)}, len(sources), time.Now()}
+	a := attempt{Update: Update{Version: versionOf(sources, err)}, fileCount: len(sources), readAt: time.Now()}
 	if err != nil {
 		a.Problems = Problems{FileProblem(w.Files.Path, err)}
 		return a
 	}
 	a.Tree, a.Problems = Load(sources, w.Defaults)
-	if a.Tree != nil && len(a.Tree.Rules) == 0 && a.files < w.liveFiles {
-		a.Tree, a.Problems = nil, Problems{FileProblem(w.Files.Path, errors.New("files are gone, and no limit would be left"))}
+	if a.Tree != nil && len(a.Tree.Rules) == 0 && a.fileCount < w.liveFileCount {
+		a.Tree = nil
+		a.Problems = Problems{FileProblem(w.Files.Path, errors.New("files are gone, and no limit would be left"))}
 	}
 	return a
 }
 
-func (w *Watcher) accept(a attempt) Update {
-	if w.tried = a.Version; a.Tree != nil {
-		w.liveFiles = a.files
+// record remembers an attempt as the latest one, so that the same content is not applied again.
+func (w *Watcher) record(a attempt) Update {
+	w.lastVersion = a.Version
+	if a.Tree != nil {
+		w.liveFileCount = a.fileCount
 	}
 	return a.Update
 }
 
-// FileProblem is the problem of a path that cannot be read.
-func FileProblem(path string, err error) Problem {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		path, err = pathErr.Path, pathErr.Err
-	}
-	return Problem{Position: descriptors.Position{File: path}, Message: err.Error()}
-}
-
-// Run calls apply once for each change, and for each signal on now, until ctx ends.
-func (w *Watcher) Run(ctx context.Context, now <-chan os.Signal, apply func(Update)) {
+// Run calls apply once for each change to the files, and at once for each signal on reload, until ctx ends.
+func (w *Watcher) Run(ctx context.Context, reload <-chan os.Signal, apply func(Update)) {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	var pending attempt
@@ -87,56 +78,19 @@ func (w *Watcher) Run(ctx context.Context, now <-chan os.Signal, apply func(Upda
 		select {
 		case <-ctx.Done():
 			return
-		case <-now:
+		case <-reload:
 			apply(w.Load())
 		case <-ticker.C:
 		}
-		switch current := w.Files.version(); {
-		case current == w.tried:
+		current := w.Files.version()
+		switch {
+		case current == w.lastVersion:
 			pending = attempt{}
 		case current != pending.Version:
-			pending = w.compile() // while it settles, since a large file takes as long to compile
-		case time.Since(pending.read) >= settleTime:
-			apply(w.accept(pending))
+			// Compile during the wait, because a large file takes about as long to compile as to settle.
+			pending = w.compile()
+		case time.Since(pending.readAt) >= settleTime:
+			apply(w.record(pending))
 		}
 	}
-}
-
-// version is the versionOf what Read would return, without holding the files in memory.
-func (f Files) version() string {
-	paths, err := f.List()
-	digest := xxhash.New()
-	for _, path := range paths {
-		if err == nil {
-			err = digestFile(digest, path)
-		}
-	}
-	return versionText(digest, err)
-}
-
-func digestFile(digest *xxhash.Digest, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	size, err := io.Copy(digest, io.LimitReader(file, maxFileSize+1))
-	fmt.Fprint(digest, path, size)
-	return err
-}
-
-func versionOf(sources []Source, err error) string {
-	digest := xxhash.New()
-	for _, source := range sources {
-		_, _ = digest.Write(source.Data) // never fails
-		fmt.Fprint(digest, source.Name, len(source.Data))
-	}
-	return versionText(digest, err)
-}
-
-func versionText(digest *xxhash.Digest, err error) string {
-	if err != nil {
-		return fmt.Sprintf("%016x", xxhash.Sum64String(err.Error()))
-	}
-	return fmt.Sprintf("%016x", digest.Sum64())
 }

@@ -18,36 +18,37 @@ func oneRule(key string, count int) string {
 	return fmt.Sprintf("domain: edge\ndescriptors: [{key: %s, rate_limit: {unit: day, requests_per_unit: %d}}]\n", key, count)
 }
 
-// watched is a directory under a Watcher. Its clock is virtual.
-type watched struct {
+// watchedDir is a directory that a Watcher polls on synctest's virtual clock.
+type watchedDir struct {
 	*testing.T
 	dir     string
 	hangUp  chan os.Signal
 	updates chan Update
 }
 
-func watch(t *testing.T, prepare func(*watched), test func(*watched)) {
+func watch(t *testing.T, prepare func(*watchedDir), test func(*watchedDir)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &watched{t, t.TempDir(), make(chan os.Signal), make(chan Update, 100)}
+		w := &watchedDir{T: t, dir: t.TempDir(), hangUp: make(chan os.Signal), updates: make(chan Update, 100)}
 		prepare(w)
 		watcher := Watcher{Files: Files{Path: w.dir}, Defaults: descriptors.DefaultSettings}
 		if first := watcher.Load(); first.Tree == nil {
 			t.Fatal(first.Problems)
 		}
 		go watcher.Run(t.Context(), w.hangUp, func(u Update) { w.updates <- u })
-		time.Sleep(time.Millisecond) // so that no step falls on a tick
+		time.Sleep(time.Millisecond) // The offset keeps test steps from coinciding with a poll.
 		test(w)
 	})
 }
 
-func oneFile(w *watched) { w.write("a.yaml", oneRule("a", 1)) }
+func oneFile(w *watchedDir) { w.write("a.yaml", oneRule("a", 1)) }
 
-func (w *watched) write(name, text string) { testenv.WriteFile(w, filepath.Join(w.dir, name), text) }
+func (w *watchedDir) write(name, text string) { testenv.WriteFile(w, filepath.Join(w.dir, name), text) }
 
-func (w *watched) remove(name string) { testenv.Must(w, os.Remove(filepath.Join(w.dir, name))) }
+func (w *watchedDir) remove(name string) { testenv.Must(w, os.Remove(filepath.Join(w.dir, name))) }
 
-// within checks all the updates of the coming time: each is its rules, or a part of its error.
-func (w *watched) within(d time.Duration, want ...string) {
+// expectUpdates waits for d and checks all the updates that arrived. Each item of want is the outline of the rules
+// for a successful update, or a part of the error for a failed one.
+func (w *watchedDir) expectUpdates(d time.Duration, want ...string) {
 	w.Helper()
 	time.Sleep(d)
 	synctest.Wait()
@@ -55,80 +56,85 @@ func (w *watched) within(d time.Duration, want ...string) {
 		w.Fatalf("%d updates, want %d", len(w.updates), len(want))
 	}
 	for _, text := range want {
-		if u := <-w.updates; u.Tree != nil && outline(u.Tree) != text || u.Tree == nil && !strings.Contains(u.Problems.String(), text) {
-			w.Fatalf("got %+v, want %s", u, text)
+		update := <-w.updates
+		if update.Tree == nil {
+			if !strings.Contains(update.Problems.String(), text) {
+				w.Fatalf("the update failed with %q, want %q", update.Problems, text)
+			}
+		} else if got := outline(update.Tree); got != text {
+			w.Fatalf("the update has the rules %q, want %q", got, text)
 		}
 	}
 }
 
 func TestChangeAppliesOnceWithinTwoSeconds(t *testing.T) {
-	watch(t, oneFile, func(w *watched) {
+	watch(t, oneFile, func(w *watchedDir) {
 		w.write("a.yaml", oneRule("a", 1))
-		w.within(time.Minute)
+		w.expectUpdates(time.Minute)
 		w.write("a.yaml", oneRule("a", 2))
-		w.within(2*time.Second, "edge a: 2 per day")
+		w.expectUpdates(2*time.Second, "edge a: 2 per day")
 		w.write("a.yaml", "domain: edge\ndescriptor: []")
-		w.within(time.Minute, "a.yaml:2:1: unknown field")
+		w.expectUpdates(time.Minute, "a.yaml:2:1: unknown field")
 		w.write("a.yaml", oneRule("a", 3))
 		w.hangUp <- syscall.SIGHUP
-		w.within(0, "edge a: 3 per day")
-		w.within(time.Minute)
+		w.expectUpdates(0, "edge a: 3 per day")
+		w.expectUpdates(time.Minute)
 	})
 }
 
 func TestEditorsAndHalfWrittenFilesChangeNothing(t *testing.T) {
-	watch(t, oneFile, func(w *watched) {
+	watch(t, oneFile, func(w *watchedDir) {
 		for _, name := range []string{".a.yaml.swp", "a.yaml~", "#a.yaml#", "a.yaml.bak", "4913", "a_test.yaml", ".git/config"} {
 			w.write(name, "not limits")
 		}
 		w.remove("a.yaml")
-		w.within(550 * time.Millisecond)
+		w.expectUpdates(550 * time.Millisecond)
 		w.write("a.yaml", "domain: edge\n")
-		w.within(500 * time.Millisecond)
+		w.expectUpdates(500 * time.Millisecond)
 		w.write("a.yaml", oneRule("a", 2))
-		w.within(2*time.Second, "edge a: 2 per day")
+		w.expectUpdates(2*time.Second, "edge a: 2 per day")
 	})
 }
 
 func TestSecondFileThatIsEmptyAtFirst(t *testing.T) {
-	watch(t, oneFile, func(w *watched) {
+	watch(t, oneFile, func(w *watchedDir) {
 		w.write("more/b", "")
-		w.within(5*time.Second, "the file is empty")
+		w.expectUpdates(5*time.Second, "the file is empty")
 		w.write("more/b", oneRule("b", 2))
-		w.within(2*time.Second, "edge a: 1 per day\nedge b: 2 per day")
+		w.expectUpdates(2*time.Second, "edge a: 1 per day\nedge b: 2 per day")
 	})
 }
 
 func TestDeletedFileTakesItsLimitsUnlessNoneWouldBeLeft(t *testing.T) {
-	watch(t, func(w *watched) {
+	watch(t, func(w *watchedDir) {
 		oneFile(w)
 		w.write("b.yaml", oneRule("b", 2))
 		w.write("keys.yaml", "domain: edge")
-	}, func(w *watched) {
+	}, func(w *watchedDir) {
 		w.remove("a.yaml")
-		w.within(2*time.Second, "edge b: 2 per day")
+		w.expectUpdates(2*time.Second, "edge b: 2 per day")
 		w.remove("b.yaml")
-		w.within(2*time.Second, "no limit would be left")
+		w.expectUpdates(2*time.Second, "no limit would be left")
 		w.remove("keys.yaml")
-		w.within(2*time.Second, "no limit files")
+		w.expectUpdates(2*time.Second, "no limit files")
 	})
 }
 
 func TestConfigMapSwaps(t *testing.T) {
-	publish := func(w *watched, count int) {
+	publish := func(w *watchedDir, count int) {
 		copyName := fmt.Sprint("..2027_01_02_", count)
 		w.write(copyName+"/config.yaml", oneRule("a", count))
 		testenv.Must(w, os.Symlink(copyName, filepath.Join(w.dir, "..data_tmp")))
 		testenv.Must(w, os.Rename(filepath.Join(w.dir, "..data_tmp"), filepath.Join(w.dir, "..data")))
 		testenv.Must(w, os.RemoveAll(filepath.Join(w.dir, fmt.Sprint("..2027_01_02_", count-1))))
 	}
-	watch(t, func(w *watched) {
+	watch(t, func(w *watchedDir) {
 		publish(w, 1)
 		testenv.Must(w, os.Symlink("..data/config.yaml", filepath.Join(w.dir, "config.yaml")))
-	}, func(w *watched) {
+	}, func(w *watchedDir) {
 		for count := 2; count <= 4; count++ {
 			publish(w, count)
-			w.within(2*time.Second, fmt.Sprintf("edge a: %d per day", count))
+			w.expectUpdates(2*time.Second, fmt.Sprintf("edge a: %d per day", count))
 		}
 	})
 }
@@ -140,7 +146,9 @@ func TestStemAndLinks(t *testing.T) {
 	}
 	testenv.Must(t, os.Symlink(".", filepath.Join(dir, "config", "loop")))
 	paths, err := Files{Path: dir, Stem: "config"}.List()
-	if got := strings.ReplaceAll(fmt.Sprint(paths), dir, ""); err != nil || got != "[/config/a /config.yaml]" {
-		t.Errorf("got %s, %v", got, err)
+	testenv.Must(t, err)
+	got := strings.ReplaceAll(fmt.Sprint(paths), dir, "")
+	if want := "[/config/a /config.yaml]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -26,44 +26,54 @@ import (
 
 const resourceType = "type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig"
 
-// XDS follows the limits of a management server, over state-of-the-world ADS.
+// XDS receives limits from a management server, using the state-of-the-world variant of ADS.
 type XDS struct {
 	Target       string
 	NodeID       string
 	NodeMetadata map[string]string
 	Headers      map[string]string
-	// Credentials is asked for each new connection.
+	// Credentials is called for each new connection, so that renewed certificates are used.
 	Credentials func() credentials.TransportCredentials
-	// The wait before a new connection doubles from MinBackoff to MaxBackoff.
+	// The wait between attempts to reconnect starts at MinBackoff and doubles up to MaxBackoff.
 	MinBackoff, MaxBackoff time.Duration
 	Defaults               descriptors.Settings
 	Log                    *slog.Logger
 
-	accepted string    // the version in force
-	tried    uint64    // a digest of the last snapshot, good or bad
-	refusal  error     // what was wrong with it
-	heard    time.Time // of the last response
-	failing  bool      // and logged as such
+	acceptedVersion string // the version of the limits in force
+	lastDigest      uint64 // the digest of the last snapshot, whether accepted or rejected
+	rejection       error  // why the last snapshot was rejected, or nil
+	lastResponseAt  time.Time
+	outageLogged    bool // whether the current outage has been logged
 }
 
-// Run calls apply for each new snapshot until ctx ends. While the server is away, the limits stay.
+// Run calls apply for each new snapshot until ctx ends. While the server is unreachable, the limits
+// in force stay as they are.
 func (x *XDS) Run(ctx context.Context, apply func(Update)) {
-	for wait := x.MinBackoff; ; wait = min(2*wait, x.MaxBackoff) {
-		opened := time.Now()
-		err := x.follow(ctx, apply)
-		if time.Since(opened) > x.MaxBackoff {
-			wait, x.failing = x.MinBackoff, x.failing && x.heard.Before(opened)
+	backoff := x.MinBackoff
+	for {
+		openedAt := time.Now()
+		err := x.subscribe(ctx, apply)
+		if time.Since(openedAt) > x.MaxBackoff {
+			// A connection that lasted resets the backoff. If the server also responded on it, the
+			// previous outage is over.
+			backoff = x.MinBackoff
+			if !x.lastResponseAt.Before(openedAt) {
+				x.outageLogged = false
+			}
 		}
-		if ctx.Err() == nil && !x.failing && !errors.Is(err, io.EOF) {
-			x.failing = true
+		if ctx.Err() == nil && !x.outageLogged && !errors.Is(err, io.EOF) {
+			x.outageLogged = true
 			x.Log.Warn("the xDS server is not answering; the limits in force stay", "server", x.Target, "error", err)
 		}
-		if !sleep(ctx, wait/2+rand.N(wait/2+1)) {
+		jittered := backoff/2 + rand.N(backoff/2+1)
+		if !sleep(ctx, jittered) {
 			return
 		}
+		backoff = min(2*backoff, x.MaxBackoff)
 	}
 }
 
+// sleep waits for d. It returns false if ctx ends first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
@@ -73,10 +83,15 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-func (x *XDS) follow(ctx context.Context, apply func(Update)) error {
-	conn, err := grpc.NewClient(x.Target, grpc.WithTransportCredentials(x.Credentials()),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*maxFileSize)),         // so that one over the limit can be refused
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute})) // the most that servers allow by default
+// subscribe opens one connection and handles its responses until the stream ends.
+func (x *XDS) subscribe(ctx context.Context, apply func(Update)) error {
+	conn, err := grpc.NewClient(x.Target,
+		grpc.WithTransportCredentials(x.Credentials()),
+		// A snapshot over the size limit has to be received before it can be rejected with a reason.
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(2*maxFileSize)),
+		// By default, gRPC servers allow at most one ping every five minutes.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute}),
+	)
 	if err != nil {
 		return err
 	}
@@ -87,23 +102,35 @@ func (x *XDS) follow(ctx context.Context, apply func(Update)) error {
 		return err
 	}
 
-	// The first request names no version: a server that has restarted may use ours for other limits.
+	// The first request carries no version, because a server that has restarted may use the version we hold for
+	// different limits.
 	request := &discovery.DiscoveryRequest{Node: x.node(), TypeUrl: resourceType}
 	for {
-		if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) { // after EOF, Recv has the reason
+		// If Send returns EOF, the stream has ended and Recv returns the reason.
+		if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 		response, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		x.heard = time.Now()
-		if isNew := x.consider(response, apply); !isNew && x.refusal != nil && !sleep(ctx, time.Second) {
-			return ctx.Err() // servers answer a refusal with the same snapshot, as fast as they are asked
+		x.lastResponseAt = time.Now()
+		digest := snapshotDigest(response)
+		if digest != x.lastDigest {
+			x.lastDigest = digest
+			x.outageLogged = false
+			update := x.compile(response)
+			x.recordOutcome(update)
+			apply(update)
+		} else if x.rejection != nil {
+			// Servers answer a rejection by sending the same snapshot at once. Pause to avoid a busy loop.
+			if !sleep(ctx, time.Second) {
+				return ctx.Err()
+			}
 		}
-		request = &discovery.DiscoveryRequest{Node: x.node(), TypeUrl: resourceType, VersionInfo: x.accepted, ResponseNonce: response.GetNonce()}
-		if x.refusal != nil {
-			request.ErrorDetail = status.New(codes.InvalidArgument, x.refusal.Error()).Proto()
+		request = &discovery.DiscoveryRequest{Node: x.node(), TypeUrl: resourceType, VersionInfo: x.acceptedVersion, ResponseNonce: response.GetNonce()}
+		if x.rejection != nil {
+			request.ErrorDetail = status.New(codes.InvalidArgument, x.rejection.Error()).Proto()
 		}
 	}
 }
@@ -116,18 +143,17 @@ func (x *XDS) node() *corev3.Node {
 	return &corev3.Node{Id: x.NodeID, Metadata: &structpb.Struct{Fields: fields}}
 }
 
-// consider applies a snapshot, unless it is the last one again.
-func (x *XDS) consider(response *discovery.DiscoveryResponse, apply func(Update)) (isNew bool) {
+// snapshotDigest hashes the version and the resources, to recognize a snapshot that is sent again.
+func snapshotDigest(response *discovery.DiscoveryResponse) uint64 {
 	digest := xxhash.New()
 	_, _ = digest.WriteString(response.GetVersionInfo())
 	for _, resource := range response.GetResources() {
 		_, _ = digest.Write(resource.GetValue())
 	}
-	if digest.Sum64() == x.tried {
-		return false
-	}
-	x.tried, x.failing = digest.Sum64(), false
+	return digest.Sum64()
+}
 
+func (x *XDS) compile(response *discovery.DiscoveryResponse) Update {
 	update := Update{Version: response.GetVersionInfo()}
 	resources := make([]*rlsconfig.RateLimitConfig, len(response.GetResources()))
 	for i, resource := range response.GetResources() {
@@ -139,11 +165,16 @@ func (x *XDS) consider(response *discovery.DiscoveryResponse, apply func(Update)
 	if update.Problems == nil {
 		update.Tree, update.Problems = LoadResources(resources, x.Defaults)
 	}
+	return update
+}
+
+// recordOutcome remembers what the next request tells the server: the accepted version, or why the
+// snapshot was rejected.
+func (x *XDS) recordOutcome(update Update) {
 	if update.Tree != nil {
-		x.accepted, x.refusal = update.Version, nil
+		x.acceptedVersion = update.Version
+		x.rejection = nil
 	} else {
-		x.refusal = errors.New(update.Problems.Errors().String())
+		x.rejection = errors.New(update.Problems.Errors().String())
 	}
-	apply(update)
-	return true
 }

@@ -1,0 +1,119 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"rls/internal/suggest"
+)
+
+// allowedFields lists the fields that one kind of mapping may have. schema/limits.schema.json gives
+// editors the same lists, and a test keeps the two in step.
+type allowedFields struct {
+	// what names the mapping in an error message.
+	what string
+	// where completes "it belongs ..." in the message about a misplaced field.
+	where string
+	names []string
+}
+
+func (a *allowedFields) has(name string) bool { return slices.Contains(a.names, name) }
+
+var (
+	// inheritedNames are the fields of descriptors.Settings, which a node passes on to its children.
+	inheritedNames = []string{"algorithm", "response_headers", "deny_response", "release_on", "on_store_error", "cost"}
+
+	fileFields = &allowedFields{
+		what:  "a limit file",
+		where: "at the top of the file",
+		names: append([]string{"domain", "descriptors", "keys"}, inheritedNames...),
+	}
+	nodeFields = &allowedFields{
+		what:  "an item of descriptors",
+		where: "on a node, beside key",
+		names: append([]string{
+			"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits", "exempt", "guards",
+			"shadow_mode", "quota_mode", "share_threshold", "metadata", "detailed_metric", "value_to_metric",
+		}, inheritedNames...),
+	}
+	limitFields = &allowedFields{
+		what:  "a limit",
+		where: "inside rate_limit",
+		names: []string{"unit", "unit_multiplier", "requests_per_unit", "burst", "unlimited", "name", "replaces"},
+	}
+	replacesFields = &allowedFields{
+		what:  "an item of replaces",
+		where: "in an item of replaces",
+		names: []string{"name"},
+	}
+	keyTypeFields = &allowedFields{
+		what:  "a key's type",
+		where: "in a key's type, under keys",
+		names: []string{"type", "trusted_hops", "ipv6_prefix"},
+	}
+	guardsFields = &allowedFields{
+		what:  "guards",
+		where: "inside guards",
+		names: []string{"budget", "min_clients"},
+	}
+	denyResponseFields = &allowedFields{
+		what:  "deny_response",
+		where: "inside deny_response",
+		names: []string{"headers", "body"},
+	}
+
+	// limitFileMappings are all the kinds of mapping in a limit file. A misplaced field is said to
+	// belong in the first one that allows it.
+	limitFileMappings = []*allowedFields{nodeFields, limitFields, fileFields, keyTypeFields, guardsFields, denyResponseFields, replacesFields}
+
+	// envoyproxy/ratelimit ignores a field of upstreamNames that is in the wrong one of
+	// upstreamMappings. Such files must still load, so this is a warning instead of an error.
+	upstreamNames = []string{
+		"domain", "descriptors", "key", "value", "rate_limit", "unit", "requests_per_unit", "unlimited", "name", "replaces",
+		"shadow_mode", "quota_mode", "metadata", "detailed_metric", "value_to_metric", "share_threshold",
+	}
+	upstreamMappings = []*allowedFields{fileFields, nodeFields, limitFields, replacesFields}
+)
+
+// strictMapping returns the fields of a mapping and reports each one that is not allowed, because a
+// typo must never silently switch a limit off.
+func (d *decoder) strictMapping(n *yaml.Node, allowed *allowedFields) (fields, bool) {
+	fs, ok := d.mapping(n, allowed.what)
+	isTopLevel := allowed == fileFields || allowed == suiteFields
+	for _, f := range fs {
+		// Top-level fields that start with x- give users somewhere to define YAML anchors.
+		isExtension := isTopLevel && strings.HasPrefix(f.name, "x-")
+		if !isExtension && !allowed.has(f.name) {
+			d.reportUnexpectedField(f, allowed)
+		}
+	}
+	return fs, ok
+}
+
+// reportUnexpectedField says where a misplaced field belongs, or what an unknown one may have meant.
+func (d *decoder) reportUnexpectedField(f field, allowed *allowedFields) {
+	home := slices.IndexFunc(limitFileMappings, func(other *allowedFields) bool { return other.has(f.name) })
+	switch {
+	case home < 0 || !slices.Contains(limitFileMappings, allowed):
+		hint := suggest.Hint(f.name, allowed.names)
+		if strings.Contains(f.name, ":") {
+			hint = "; put a space after the colon"
+		} else if strings.ContainsAny(f.name, specialSpaces) {
+			hint = "; " + specialSpaceHint
+		}
+		d.errorf(f.key, "unknown field %s%s", suggest.Quote(f.name), hint)
+	case slices.Contains(upstreamNames, f.name) && slices.Contains(upstreamMappings, allowed):
+		d.warnf(f.key, "%s is ignored here; it belongs %s", f.name, limitFileMappings[home].where)
+	default:
+		d.errorf(f.key, "%s cannot stand here; it belongs %s", f.name, limitFileMappings[home].where)
+	}
+}
+
+// hasUnknownField reports whether fs has a field that is neither allowed nor one of upstreamNames.
+func hasUnknownField(fs fields, allowed *allowedFields) bool {
+	return slices.ContainsFunc(fs, func(f field) bool {
+		return !allowed.has(f.name) && !slices.Contains(upstreamNames, f.name)
+	})
+}
