@@ -12,68 +12,72 @@ import (
 	"rls/internal/service"
 )
 
-// AppendAnswer appends a RateLimitResponse. Counts that pass the protocol's 32 bits saturate.
-func AppendAnswer(to []byte, a *service.Answer) ([]byte, error) {
-	w := writer{to}
-	w.code(1, a.OverLimit)
+// AppendAnswer encodes an answer as a RateLimitResponse and appends it to buffer. A count that does not fit the
+// protocol's 32 bits is sent as the largest value that does.
+func AppendAnswer(buffer []byte, a *service.Answer) ([]byte, error) {
+	w := writer{buffer: buffer}
+	w.code(responseOverallCode, a.OverLimit)
 	for i := range a.Statuses {
 		w.status(&a.Statuses[i])
 	}
 	for _, h := range a.Headers {
-		header := w.open(3)
-		w.text(1, h.Name)
-		w.text(2, h.Value)
-		w.close(header)
+		header := w.beginMessage(responseHeadersToAdd)
+		w.text(headerKey, h.Name)
+		w.text(headerValue, h.Value)
+		w.endMessage(header)
 	}
-	w.bytes(5, a.Body)
+	w.bytes(responseRawBody, a.Body)
 	if a.DeniedBy == "" && a.ShadowDeniedBy == "" && a.ReleaseToken == "" && a.Metadata == nil {
-		return w.b, nil
+		return w.buffer, nil
 	}
 
-	metadata := w.open(6)
+	metadata := w.beginMessage(responseDynamicMetadata)
 	w.structField("denied_by", a.DeniedBy)
 	w.structField("shadow_denied_by", a.ShadowDeniedBy)
 	w.structField(service.ReleaseTokenKey, a.ReleaseToken)
 	var err error
 	if a.Metadata != nil {
-		w.b, err = proto.MarshalOptions{}.MarshalAppend(w.b, a.Metadata)
+		w.buffer, err = proto.MarshalOptions{}.MarshalAppend(w.buffer, a.Metadata)
 	}
-	w.close(metadata)
-	return w.b, err
+	w.endMessage(metadata)
+	return w.buffer, err
 }
 
-type writer struct{ b []byte }
+// writer appends protobuf fields to a buffer. As in proto3, it omits zero numbers and empty strings.
+type writer struct{ buffer []byte }
 
 func (w *writer) status(s *service.Status) {
-	status := w.open(2)
-	w.code(1, s.Over)
+	status := w.beginMessage(responseStatuses)
+	w.code(statusCode, s.Over)
 	if s.Limit != nil {
-		limit := w.open(2)
-		w.number(1, min(s.Limit.Count, math.MaxUint32))
-		// Envoy prints a window from the unit alone, so one that is no whole unit goes out as UNKNOWN.
-		w.number(2, uint64(s.Limit.WholeUnit()))
-		w.text(3, s.Limit.Name)
-		w.close(limit)
+		limit := w.beginMessage(statusCurrentLimit)
+		w.varint(limitRequestsPerUnit, min(s.Limit.Count, math.MaxUint32))
+		// Envoy derives the window that it shows from the unit alone, so a window that is not exactly one unit
+		// long is sent as UNKNOWN.
+		w.varint(limitUnit, uint64(s.Limit.WholeUnit()))
+		w.text(limitName, s.Limit.Name)
+		w.endMessage(limit)
 	}
-	w.number(3, min(s.Remaining, math.MaxUint32))
+	w.varint(statusLimitRemaining, min(s.Remaining, math.MaxUint32))
 	if s.Limit != nil {
-		reset := w.open(4)
-		w.number(1, s.Reset)
-		w.close(reset)
+		reset := w.beginMessage(statusDurationUntilReset)
+		w.varint(durationSeconds, s.Reset)
+		w.endMessage(reset)
 	}
-	w.close(status)
+	w.endMessage(status)
 }
 
+// structField writes one string field of a protobuf Struct, unless the value is empty.
 func (w *writer) structField(name, value string) {
 	if value == "" {
 		return
 	}
-	entry := w.open(1)
-	w.text(1, name)
-	kind := w.open(2)
-	w.text(3, value)
-	w.close(kind)
-	w.close(entry)
+	entry := w.beginMessage(structFields)
+	w.text(structEntryKey, name)
+	wrapper := w.beginMessage(structEntryValue)
+	w.text(valueString, value)
+	w.endMessage(wrapper)
+	w.endMessage(entry)
 }
 
 func (w *writer) code(field protowire.Number, over bool) {
@@ -81,37 +85,44 @@ func (w *writer) code(field protowire.Number, over bool) {
 	if over {
 		code = rlsv3.RateLimitResponse_OVER_LIMIT
 	}
-	w.number(field, uint64(code))
+	w.varint(field, uint64(code))
 }
 
-func (w *writer) number(field protowire.Number, n uint64) {
+func (w *writer) varint(field protowire.Number, n uint64) {
 	if n != 0 {
-		w.b = protowire.AppendVarint(protowire.AppendTag(w.b, field, protowire.VarintType), n)
+		w.buffer = protowire.AppendTag(w.buffer, field, protowire.VarintType)
+		w.buffer = protowire.AppendVarint(w.buffer, n)
 	}
 }
 
-// text writes a string field. Envoy throws away a whole answer in which one is not UTF-8.
+// text writes a string field and replaces invalid UTF-8, because Envoy discards the whole response if any string
+// in it is invalid.
 func (w *writer) text(field protowire.Number, s string) {
 	w.bytes(field, strings.ToValidUTF8(s, "\uFFFD"))
 }
 
 func (w *writer) bytes(field protowire.Number, s string) {
 	if s != "" {
-		w.b = protowire.AppendString(protowire.AppendTag(w.b, field, protowire.BytesType), s)
+		w.buffer = protowire.AppendTag(w.buffer, field, protowire.BytesType)
+		w.buffer = protowire.AppendString(w.buffer, s)
 	}
 }
 
-// open starts a nested message, with one byte set aside for its length.
-func (w *writer) open(field protowire.Number) (start int) {
-	w.b = append(protowire.AppendTag(w.b, field, protowire.BytesType), 0)
-	return len(w.b)
+// beginMessage starts a nested message and reserves one byte for its length. It returns the offset to pass to
+// endMessage.
+func (w *writer) beginMessage(field protowire.Number) (start int) {
+	w.buffer = protowire.AppendTag(w.buffer, field, protowire.BytesType)
+	w.buffer = append(w.buffer, 0)
+	return len(w.buffer)
 }
 
-func (w *writer) close(start int) {
-	size := uint64(len(w.b) - start)
+// endMessage fills in the length of a nested message. It moves the content if the length needs more than the
+// reserved byte.
+func (w *writer) endMessage(start int) {
+	size := uint64(len(w.buffer) - start)
 	if size < 0x80 {
-		w.b[start-1] = byte(size)
+		w.buffer[start-1] = byte(size)
 		return
 	}
-	w.b = slices.Replace(w.b, start-1, start, protowire.AppendVarint(nil, size)...)
+	w.buffer = slices.Replace(w.buffer, start-1, start, protowire.AppendVarint(nil, size)...)
 }

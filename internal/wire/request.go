@@ -1,7 +1,8 @@
-// Package wire reads and writes the protobuf of Envoy's rate limit service.
+// Package wire decodes and encodes the protobuf messages of Envoy's rate limit service.
 //
-// The generated code cannot: it fails on a value that is not UTF-8, Envoy sends a client's header
-// bytes as they came, and by default it lets a request through when the call fails.
+// The generated code cannot be used, because it rejects a string that is not UTF-8. Envoy forwards a client's
+// header bytes unchanged, and by default admits a request when the call fails, so a client could avoid its limits
+// by sending such bytes.
 package wire
 
 import (
@@ -9,156 +10,113 @@ import (
 	"fmt"
 	"math"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"rls/internal/descriptors"
 	"rls/internal/service"
 )
 
-// maxEntries is enough for the deepest rule in each descriptor.
-const maxEntries = 32 * service.MaxDescriptors
+// MaxEntries is the most entries that a request may have in all its descriptors together. It is enough for every
+// descriptor to reach a rule at the greatest depth.
+const MaxEntries = descriptors.MaxDepth * service.MaxDescriptors
 
 var (
 	errMalformed = errors.New("the request is not valid protobuf")
-	errTooMany   = fmt.Errorf("the request has more than %d descriptors or %d entries", service.MaxDescriptors, maxEntries)
+	errTooMany   = fmt.Errorf("the request has more than %d descriptors or %d entries", service.MaxDescriptors, MaxEntries)
 )
 
-// Decoder reads RateLimitRequests. Each one overwrites the last.
+// Decoder decodes RateLimitRequests. It reuses its memory, so each call to Decode overwrites the previous request.
 type Decoder struct {
 	Request service.Request
 
-	entries []descriptors.Entry
-	data    []byte
-	text    string // a copy of data, of which every string in Request is a piece
-	err     error
+	entries []descriptors.Entry // the backing array for the entries of all descriptors
+	data    []byte              // the input, during Decode only
+	text    string              // a copy of data, of which every string in Request is a substring
+	err     error               // stops the decoding once it is set
 }
 
-// Decode sets d.Request, and keeps no hold on data.
+// Decode decodes data into d.Request. It keeps no reference to data, so the caller may reuse it.
 func (d *Decoder) Decode(data []byte) error {
 	d.Request = service.Request{Descriptors: d.Request.Descriptors[:0]}
-	d.entries, d.data, d.text, d.err = d.entries[:0], data, string(data), nil
-	for m := (message{d, 0, len(data)}); m.more(); {
-		switch f := m.next(); f.tag {
-		case 1<<3 | bytesType:
+	d.entries = d.entries[:0]
+	d.data = data
+	d.text = string(data)
+	d.err = nil
+
+	m := message{decoder: d, end: len(data)}
+	for m.more() {
+		f := m.next()
+		switch f.tag {
+		case requestDomain<<3 | bytesType:
 			d.Request.Domain = f.text()
-		case 2<<3 | bytesType:
-			d.descriptor(f.message)
-		case 3<<3 | varintType:
-			d.Request.Hits = uint32(f.number)
+		case requestDescriptors<<3 | bytesType:
+			d.addDescriptor(f.message)
+		case requestHitsAddend<<3 | varintType:
+			d.Request.Hits = uint32(f.varint)
 		}
 	}
 	d.data = nil
 	return d.err
 }
 
-func (d *Decoder) descriptor(m message) {
+func (d *Decoder) addDescriptor(m message) {
 	desc := service.Descriptor{Override: descriptors.Limit{Multiplier: 1}}
-	first, hasMultiplier := len(d.entries), false
+	firstEntry := len(d.entries)
+	hasMultiplier := false
 	for m.more() {
-		switch f := m.next(); f.tag {
-		case 1<<3 | bytesType:
-			d.entry(f.message)
-		case 2<<3 | bytesType:
+		f := m.next()
+		switch f.tag {
+		case descriptorEntries<<3 | bytesType:
+			d.addEntry(f.message)
+		case descriptorLimit<<3 | bytesType:
 			desc.HasOverride = true
-			override(f.message, &desc.Override, &hasMultiplier)
-		case 3<<3 | bytesType:
-			desc.HasHits, desc.Hits = true, f.wrapped(desc.Hits)
-		case 4<<3 | varintType:
-			desc.Refund = f.number != 0
+			mergeOverride(f.message, &desc.Override, &hasMultiplier)
+		case descriptorHitsAddend<<3 | bytesType:
+			desc.HasHits = true
+			desc.Hits = f.unwrapUint(desc.Hits)
+		case descriptorIsNegativeHits<<3 | varintType:
+			desc.Refund = f.varint != 0
 		}
 	}
-	desc.Entries = d.entries[first:len(d.entries):len(d.entries)]
-	if d.Request.Descriptors = append(d.Request.Descriptors, desc); len(d.Request.Descriptors) > service.MaxDescriptors {
+	desc.Entries = d.entries[firstEntry:len(d.entries):len(d.entries)]
+	d.Request.Descriptors = append(d.Request.Descriptors, desc)
+	if len(d.Request.Descriptors) > service.MaxDescriptors {
 		d.err = errTooMany
 	}
 }
 
-func (d *Decoder) entry(m message) {
+func (d *Decoder) addEntry(m message) {
 	var e descriptors.Entry
 	for m.more() {
-		switch f := m.next(); f.tag {
-		case 1<<3 | bytesType:
+		f := m.next()
+		switch f.tag {
+		case entryKey<<3 | bytesType:
 			e.Key = f.text()
-		case 2<<3 | bytesType:
+		case entryValue<<3 | bytesType:
 			e.Value = f.text()
 		}
 	}
-	if d.entries = append(d.entries, e); len(d.entries) > maxEntries {
+	d.entries = append(d.entries, e)
+	if len(d.entries) > MaxEntries {
 		d.err = errTooMany
 	}
 }
 
-// override merges into limit, as protobuf does with a message that is given twice.
-func override(m message, limit *descriptors.Limit, hasMultiplier *bool) {
+// mergeOverride merges a RateLimitOverride into limit, because protobuf merges a message field that
+// occurs twice. hasMultiplier records whether any occurrence so far had a unit_multiplier.
+func mergeOverride(m message, limit *descriptors.Limit, hasMultiplier *bool) {
 	for m.more() {
-		switch f := m.next(); f.tag {
-		case 1<<3 | varintType:
-			limit.Count = uint64(uint32(f.number))
-		case 2<<3 | varintType:
-			limit.Unit = descriptors.Unit(min(uint32(f.number), math.MaxUint8))
-		case 3<<3 | bytesType:
+		f := m.next()
+		switch f.tag {
+		case overrideRequestsPerUnit<<3 | varintType:
+			limit.Count = uint64(uint32(f.varint))
+		case overrideUnit<<3 | varintType:
+			limit.Unit = descriptors.Unit(min(uint32(f.varint), math.MaxUint8))
+		case overrideUnitMultiplier<<3 | bytesType:
 			if !*hasMultiplier {
-				limit.Multiplier, *hasMultiplier = 0, true
+				// The default of 1 applies only if the field is absent. An empty wrapper means 0.
+				limit.Multiplier = 0
+				*hasMultiplier = true
 			}
-			limit.Multiplier = uint32(f.wrapped(uint64(limit.Multiplier)))
+			limit.Multiplier = uint32(f.unwrapUint(uint64(limit.Multiplier)))
 		}
 	}
-}
-
-const (
-	varintType = uint64(protowire.VarintType)
-	bytesType  = uint64(protowire.BytesType)
-)
-
-// message is a stretch of the decoder's data that has not been read yet.
-type message struct {
-	d       *Decoder
-	at, end int
-}
-
-// field is a tag, and the number or the bytes that follow it.
-type field struct {
-	tag    uint64
-	number uint64
-	message
-}
-
-func (m *message) more() bool   { return m.at < m.end && m.d.err == nil }
-func (m *message) text() string { return m.d.text[m.at:m.end] }
-
-// wrapped reads a UInt32Value or UInt64Value that is merged into value.
-func (m *message) wrapped(value uint64) uint64 {
-	for m.more() {
-		if f := m.next(); f.tag == 1<<3|varintType {
-			value = f.number
-		}
-	}
-	return value
-}
-
-func (m *message) next() field {
-	tag, tagSize := protowire.ConsumeVarint(m.d.data[m.at:m.end])
-	number, kind := protowire.DecodeTag(tag)
-	if tagSize < 0 || number < protowire.MinValidNumber || number > protowire.MaxValidNumber {
-		m.d.err = errMalformed
-		return field{}
-	}
-	f, rest := field{tag: tag}, m.d.data[m.at+tagSize:m.end]
-	var content []byte
-	var size int
-	switch kind {
-	case protowire.VarintType:
-		f.number, size = protowire.ConsumeVarint(rest)
-	case protowire.BytesType:
-		content, size = protowire.ConsumeBytes(rest)
-	default:
-		size = protowire.ConsumeFieldValue(number, kind, rest)
-	}
-	if size < 0 {
-		m.d.err = errMalformed
-		return field{}
-	}
-	m.at += tagSize + size
-	f.message = message{m.d, m.at - len(content), m.at}
-	return f
 }

@@ -46,14 +46,16 @@ func fromGenerated(r *rlsv3.RateLimitRequest) service.Request {
 	return request
 }
 
+// The decoder must agree with the generated code, except on invalid UTF-8 and on oversized requests.
 func FuzzDecode(f *testing.F) {
 	f.Add(encode(f, `{"domain":"d","hitsAddend":3,"descriptors":[{},{"entries":[{"key":"k","value":"v"},{"key":"e"}],"hitsAddend":0},
 		{"limit":{"requestsPerUnit":5,"unit":"HOUR","unitMultiplier":2},"hitsAddend":"18446744073709551615","isNegativeHits":true}]}`))
-	f.Add([]byte("\x12\x08\x12\x02\x1a\x00\x12\x02\x08\x01\x7b\x7c")) // a limit given twice, and a group
+	f.Add([]byte("\x12\x08\x12\x02\x1a\x00\x12\x02\x08\x01\x7b\x7c")) // This has a limit that occurs twice, and a protobuf group.
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var d Decoder
 		var generated rlsv3.RateLimitRequest
-		err, generatedErr := d.Decode(data), proto.Unmarshal(data, &generated)
+		err := d.Decode(data)
+		generatedErr := proto.Unmarshal(data, &generated)
 		if errors.Is(err, errTooMany) || generatedErr != nil && strings.Contains(generatedErr.Error(), "UTF-8") {
 			return
 		}
@@ -75,10 +77,12 @@ func TestValuesMayBeAnyBytes(t *testing.T) {
 	data := encode(t, `{"domain":"d","descriptors":[{"entries":[{"key":"k","value":"@@"}]}]}`)
 	data = []byte(strings.Replace(string(data), "@@", "\xff\x00", 1))
 	var d Decoder
-	err := d.Decode(data)
-	clear(data)
-	if err != nil || d.Request.Descriptors[0].Entries[0].Value != "\xff\x00" {
-		t.Errorf("got %+v, %v", d.Request, err)
+	if err := d.Decode(data); err != nil {
+		t.Fatal(err)
+	}
+	clear(data) // The request must not refer to the input.
+	if got, want := d.Request.Descriptors[0].Entries[0].Value, "\xff\x00"; got != want {
+		t.Errorf("got the value %q, want %q", got, want)
 	}
 }
 
@@ -87,11 +91,14 @@ func TestTooManyAreRefusedWhileTheyAreRead(t *testing.T) {
 	if err := d.Decode([]byte(strings.Repeat("\x12\x00", service.MaxDescriptors))); err != nil {
 		t.Error(err)
 	}
-	if err := d.Decode([]byte(strings.Repeat("\x12\x00", 2<<20))); !errors.Is(err, errTooMany) || len(d.Request.Descriptors) > service.MaxDescriptors+1 {
-		t.Errorf("read %d descriptors; error %v", len(d.Request.Descriptors), err)
+	if err := d.Decode([]byte(strings.Repeat("\x12\x00", 2<<20))); !errors.Is(err, errTooMany) {
+		t.Errorf("too many descriptors: got the error %v, want %v", err, errTooMany)
+	}
+	if got := len(d.Request.Descriptors); got > service.MaxDescriptors+1 {
+		t.Errorf("decoded %d descriptors before stopping, want at most %d", got, service.MaxDescriptors+1)
 	}
 	if err := d.Decode([]byte("\x12\x80\x80\x80\x01" + strings.Repeat("\x0a\x00", 1<<20))); !errors.Is(err, errTooMany) {
-		t.Errorf("read %d entries; error %v", len(d.entries), err)
+		t.Errorf("too many entries: decoded %d and got the error %v, want %v", len(d.entries), err, errTooMany)
 	}
 }
 
@@ -110,16 +117,25 @@ func TestAppendAnswer(t *testing.T) {
 		Headers: []descriptors.Header{{Name: "Retry-After", Value: "3"}},
 		Body:    "no", DeniedBy: "a\xff", ReleaseToken: "t", Metadata: extra,
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	var got, want rlsv3.RateLimitResponse
-	err = errors.Join(err, proto.Unmarshal(data, &got), protojson.Unmarshal([]byte(`{"overallCode":"OVER_LIMIT","statuses":[
+	if err := proto.Unmarshal(data, &got); err != nil {
+		t.Fatalf("the answer is not valid protobuf: %v", err)
+	}
+	err = protojson.Unmarshal([]byte(`{"overallCode":"OVER_LIMIT","statuses":[
 		{"code":"OK"},
 		{"code":"OK","limitRemaining":4294967295},
 		{"code":"OK","currentLimit":{"name":"`+long+`","requestsPerUnit":4294967295,"unit":"WEEK"},"limitRemaining":4294967295,"durationUntilReset":"7s"},
 		{"code":"OVER_LIMIT","currentLimit":{"requestsPerUnit":5},"durationUntilReset":"0s"},
 		{"code":"OK","currentLimit":{"requestsPerUnit":5,"unit":"MINUTE"},"durationUntilReset":"0s"}],
 		"responseHeadersToAdd":[{"key":"Retry-After","value":"3"}],"rawBody":"bm8=",
-		"dynamicMetadata":{"denied_by":"a`+string(utf8.RuneError)+`","release_token":"t","domain":"d"}}`), &want))
-	if err != nil || !proto.Equal(&got, &want) {
-		t.Errorf("got %.2000v, %v", &got, err)
+		"dynamicMetadata":{"denied_by":"a`+string(utf8.RuneError)+`","release_token":"t","domain":"d"}}`), &want)
+	if err != nil {
+		t.Fatalf("the expected answer is not valid: %v", err)
+	}
+	if !proto.Equal(&got, &want) {
+		t.Errorf("got %.2000v, want %.2000v", &got, &want)
 	}
 }
