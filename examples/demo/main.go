@@ -1,5 +1,5 @@
-// Command demo runs Envoy, Redis, rls and a stand-in application on this machine, with the shipped
-// configuration. With -app-only it is just the application, as in deploy/docker-compose.yml.
+// Command demo runs Envoy, Redis, rls and a stand-in application on this machine, with the configuration that the
+// project ships. With -app-only it runs only the application, which is how deploy/docker-compose.yml uses it.
 package main
 
 import (
@@ -12,7 +12,7 @@ import (
 	"rls/internal/testenv"
 )
 
-const tryThese = `Envoy is at %[1]s, and the status page of rls at http://%[2]s. Ctrl-C ends it all.
+const instructions = `Envoy is at %[1]s, and the status page of rls at http://%[2]s. Ctrl-C ends it all.
 Edits to config/limits.yaml apply as you save them. In another terminal:
 
   # Five logins a minute
@@ -36,7 +36,8 @@ func main() {
 	testenv.Main(func(s *testenv.Session) {
 		edge := testenv.Edge{Listen: *listen, App: "127.0.0.1:9000", Auth: "127.0.0.1:9999"}
 		if !*appOnly {
-			edge.App, edge.Auth = testenv.FreeAddr(s), testenv.FreeAddr(s)
+			edge.App = testenv.FreeAddr(s)
+			edge.Auth = testenv.FreeAddr(s)
 		}
 		for addr, handler := range map[string]http.Handler{edge.App: app.New(), edge.Auth: &app.Auth{Bucket: 100}} {
 			server := &http.Server{Addr: addr, Handler: handler, ReadHeaderTimeout: 10 * time.Second}
@@ -49,7 +50,7 @@ func main() {
 			rls := testenv.StartRLS(s, testenv.Command{Path: binary, Dir: testenv.Root(), Args: []string{"--redis", redis.URL()}})
 			edge.RLS = rls.GRPC
 			testenv.StartEnvoy(s, edge.Config(s))
-			fmt.Printf(tryThese, "http://"+edge.Listen, rls.Admin)
+			fmt.Printf(instructions, "http://"+edge.Listen, rls.Admin)
 		}
 		select {}
 	})

@@ -10,19 +10,19 @@ import (
 	"strings"
 )
 
-// Policy guards one port.
+// Policy is the access control for one port.
 type Policy struct {
-	// Token, if not empty, is required.
+	// Token, if not empty, must be presented with every request.
 	Token string
-	// Loopback says that only this machine can reach the port.
+	// Loopback is set if only this machine can reach the port.
 	Loopback bool
 }
 
-// Trusted reports whether those whom Guard lets in may be taken for the operator.
+// Trusted reports whether a request that passes Guard can be assumed to come from the operator.
 func (p Policy) Trusted() bool { return p.Token != "" || p.Loopback }
 
-// Guard requires the token, as a bearer token or as the password that a browser asks for. It
-// also keeps out other sites' pages.
+// Guard requires the token, either as a bearer token or as the Basic password that a browser prompts for. It also
+// rejects cross-origin requests from other sites' pages.
 func (p Policy) Guard(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	if p.Token == "" {
@@ -30,11 +30,9 @@ func (p Policy) Guard(next http.Handler) http.Handler {
 	}
 	want := sha256.Sum256([]byte(p.Token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, token, isBasic := r.BasicAuth()
-		if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {
-			token = rest
-		}
-		if got := sha256.Sum256([]byte(token)); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+		// Comparing hashes keeps the time independent of the token's length.
+		got := sha256.Sum256([]byte(presentedToken(r)))
+		if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
 			w.Header().Set("WWW-Authenticate", `Basic realm="rls: any user name, and the token as password"`)
 			http.Error(w, "this needs the service's token, as in Authorization: Bearer TOKEN", http.StatusUnauthorized)
 			return
@@ -43,8 +41,21 @@ func (p Policy) Guard(next http.Handler) http.Handler {
 	})
 }
 
-// OwnHost refuses, on a loopback port with no token, a request made to another name: a site can
-// point its own name at 127.0.0.1, and its page could then read the answers.
+// presentedToken returns a request's Basic password or bearer token, or "" if it has neither.
+func presentedToken(r *http.Request) string {
+	if _, password, ok := r.BasicAuth(); ok {
+		return password
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+// OwnHost protects a loopback port that has no token against DNS rebinding, by rejecting any Host other than
+// localhost or an IP address. Otherwise a web site could point its own name at 127.0.0.1, and its pages could then
+// read the responses.
 func (p Policy) OwnHost(next http.Handler) http.Handler {
 	if !p.Loopback || p.Token != "" {
 		return next

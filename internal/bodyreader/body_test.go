@@ -25,11 +25,11 @@ func parts(headersAndValues ...string) string {
 }
 
 func email(contentType, data string) string {
-	return body{contentType: contentType, data: []byte(data)}.read([]string{"email"})["email"]
+	return body{contentType: contentType, data: []byte(data)}.extract([]string{"email"})["email"]
 }
 
-func TestRead(t *testing.T) {
-	for want, bodies := range map[string][][2]string{
+func TestExtract(t *testing.T) {
+	for want, bodies := range map[string][]struct{ contentType, data string }{
 		descriptors.HashEmail("a@b.c"): {
 			{jsonType, `{"email":"a@b.c"}`}, {"", ` {"x":{"email":"z"},"EMAIL":" A@b.c"} `}, {"text/plain; charset=UTF-8", `{"\u0065mail":"a@b.c"}`},
 			{jsonType, `{"email":"a@b.c","Email":"A@B.C"}`}, {";;", `{"email":"a@b.c"}`},
@@ -54,32 +54,40 @@ func TestRead(t *testing.T) {
 		},
 	} {
 		for _, b := range bodies {
-			if got := email(b[0], b[1]); got != want {
-				t.Errorf("%.100q as %q: got %q, want %q", b[1], b[0], got, want)
+			if got := email(b.contentType, b.data); got != want {
+				t.Errorf("%.100q as %q: got %q, want %q", b.data, b.contentType, got, want)
 			}
 		}
 	}
-	if got := (body{compressed: true, data: []byte("{}")}).read([]string{"a", "b"}); got["a"] != Unreadable || got["b"] != Unreadable {
-		t.Errorf("a compressed body gives %v", got)
+	names := []string{"a", "b"}
+	values := body{compressed: true, data: []byte("{}")}.extract(names)
+	for _, name := range names {
+		if values[name] != Unreadable {
+			t.Errorf("the field %s of a compressed body is %q, want %q", name, values[name], Unreadable)
+		}
 	}
 }
 
-// Whatever an application in Go would send mail to, the reader names it or says that it cannot.
+// If an application written in Go would find an address in a body, extract must return the hash of that address or
+// Unreadable.
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{`{"email":"a@b.c"}`, `{"EMAIL":"a","email":null} x`, `{"e\u006dail":"\ud800"}`, "email=a&Email=b;c", `{"a":[1,{"b":2}],"email":"a"}`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var decoded struct{ Email string }
-		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&decoded) // an application may go on with what it got
+		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&decoded) // An application may use a partial result.
 		form, _ := url.ParseQuery(string(data))
-		for _, c := range [][2]string{{jsonType, decoded.Email}, {formType, decoded.Email}, {partsType, decoded.Email}, {formType, form.Get("email")}} {
-			if got := email(c[0], string(data)); c[1] != "" && got != Unreadable && got != descriptors.HashEmail(c[1]) {
-				t.Errorf("as %s the application reads %q, and we %q", c[0], c[1], got)
+		for _, c := range []struct{ contentType, appValue string }{{jsonType, decoded.Email}, {formType, decoded.Email}, {partsType, decoded.Email}, {formType, form.Get("email")}} {
+			if got := email(c.contentType, string(data)); c.appValue != "" && got != Unreadable && got != descriptors.HashEmail(c.appValue) {
+				t.Errorf("as %s the application reads %q, and we %q", c.contentType, c.appValue, got)
 			}
 		}
 		if got := email(jsonType, string(data)); got != Unreadable && len(bytes.TrimSpace(data)) > 0 {
-			if !json.Valid(data) || got != "" && got != descriptors.HashEmail(decoded.Email) {
+			if !json.Valid(data) {
+				t.Errorf("invalid JSON is read as %q, want %q", got, Unreadable)
+			}
+			if got != "" && got != descriptors.HashEmail(decoded.Email) {
 				t.Errorf("we read %q, and the application %q", got, decoded.Email)
 			}
 		}

@@ -1,6 +1,6 @@
-// Package bodyreader is an Envoy external processor that reads fields of a request's body into
-// dynamic metadata, where rate limit actions can find them. It changes nothing in the request, and
-// where decoders might disagree it does not guess.
+// Package bodyreader is an Envoy external processor (ext_proc) that copies fields of a request's body into dynamic
+// metadata, where rate limit actions can use them. It never changes the request. If different parsers might read a
+// field differently, it reports the field as Unreadable instead of guessing.
 package bodyreader
 
 import (
@@ -16,31 +16,32 @@ import (
 )
 
 const (
-	// FieldsMetadata is the gRPC metadata in which a route lists the fields that it wants.
+	// FieldsMetadata is the gRPC metadata key under which a route lists the fields that it wants.
 	FieldsMetadata = "rls-fields"
-	// Namespace is where the fields go in Envoy's dynamic metadata.
+	// Namespace is the namespace of Envoy's dynamic metadata that receives the fields.
 	Namespace = "rls"
 )
 
-// Server serves ext_proc.
+// Server implements Envoy's ext_proc service.
 type Server struct {
 	extproc.UnimplementedExternalProcessorServer
 }
 
-// Process follows one HTTP request.
+// Process handles the stream of messages that Envoy sends for one HTTP request.
 func (Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 	var r request
 	for _, list := range metadata.ValueFromIncomingContext(stream.Context(), FieldsMetadata) {
-		r.fields = append(r.fields, strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })...)
+		r.fieldNames = append(r.fieldNames, strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })...)
 	}
 	for {
 		message, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		response := r.answer(message)
+		response := r.handle(message)
 		if response.GetResponse() == nil {
 			return status.Error(codes.InvalidArgument, "unknown kind of ext_proc message")
 		}
@@ -50,20 +51,23 @@ func (Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 	}
 }
 
+// request is the state of one HTTP request.
 type request struct {
-	fields []string
-	body   body
-	pieces int
+	fieldNames []string
+	body       body
+	chunkCount int
 }
 
-func (r *request) answer(message *extproc.ProcessingRequest) *extproc.ProcessingResponse {
+// handle processes one message and returns its response. The response is empty for an unknown kind of message.
+func (r *request) handle(message *extproc.ProcessingRequest) *extproc.ProcessingResponse {
 	response := new(extproc.ProcessingResponse)
 	switch m := message.GetRequest().(type) {
 	case *extproc.ProcessingRequest_RequestHeaders:
-		r.readHeaders(m.RequestHeaders)
+		r.recordHeaders(m.RequestHeaders)
 		response.Response = &extproc.ProcessingResponse_RequestHeaders{RequestHeaders: new(extproc.HeadersResponse)}
 	case *extproc.ProcessingRequest_RequestBody:
-		response.DynamicMetadata = r.readBody(m.RequestBody.GetBody())
+		r.recordChunk(m.RequestBody.GetBody())
+		response.DynamicMetadata = dynamicMetadata(r.fieldValues())
 		response.Response = &extproc.ProcessingResponse_RequestBody{RequestBody: new(extproc.BodyResponse)}
 	case *extproc.ProcessingRequest_RequestTrailers:
 		response.Response = &extproc.ProcessingResponse_RequestTrailers{RequestTrailers: new(extproc.TrailersResponse)}
@@ -77,7 +81,7 @@ func (r *request) answer(message *extproc.ProcessingRequest) *extproc.Processing
 	return response
 }
 
-func (r *request) readHeaders(headers *extproc.HttpHeaders) {
+func (r *request) recordHeaders(headers *extproc.HttpHeaders) {
 	var contentTypes []string
 	for _, h := range headers.GetHeaders().GetHeaders() {
 		switch strings.ToLower(h.GetKey()) {
@@ -85,26 +89,40 @@ func (r *request) readHeaders(headers *extproc.HttpHeaders) {
 			contentTypes = append(contentTypes, h.GetValue()+string(h.GetRawValue()))
 		case "content-encoding":
 			encoding := strings.TrimSpace(h.GetValue() + string(h.GetRawValue()))
-			r.body.compressed = r.body.compressed || encoding != "" && !strings.EqualFold(encoding, "identity")
+			if encoding != "" && !strings.EqualFold(encoding, "identity") {
+				r.body.compressed = true
+			}
 		}
 	}
 	r.body.contentType = strings.Join(contentTypes, ",")
 }
 
-func (r *request) readBody(data []byte) *structpb.Struct {
+func (r *request) recordChunk(data []byte) {
 	r.body.data = data
-	values := r.body.read(r.fields)
-	if r.pieces++; r.pieces > 1 { // Envoy is not buffering, so no piece is the body
-		for _, name := range r.fields {
+	r.chunkCount++
+}
+
+func (r *request) fieldValues() map[string]string {
+	values := r.body.extract(r.fieldNames)
+	if r.chunkCount > 1 {
+		// Envoy is streaming the body instead of buffering it, so no chunk is the whole body.
+		for _, name := range r.fieldNames {
 			values[name] = Unreadable
 		}
 	}
+	return values
+}
+
+// dynamicMetadata holds each value under its field's name, and "true" under has_ followed by that
+// name. It is nil if there are no values.
+func dynamicMetadata(values map[string]string) *structpb.Struct {
 	if len(values) == 0 {
 		return nil
 	}
 	fields := make(map[string]*structpb.Value, 2*len(values))
 	for name, value := range values {
-		fields["has_"+name], fields[name] = structpb.NewStringValue("true"), structpb.NewStringValue(value)
+		fields["has_"+name] = structpb.NewStringValue("true")
+		fields[name] = structpb.NewStringValue(value)
 	}
 	return &structpb.Struct{Fields: map[string]*structpb.Value{Namespace: structpb.NewStructValue(&structpb.Struct{Fields: fields})}}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// Equal fails the test unless the file holds got.
+// Equal fails the test unless the content of the file at path equals got.
 func Equal(t *testing.T, path, got string) {
 	t.Helper()
 	if os.Getenv("RLS_TEST_UPDATE") != "" {

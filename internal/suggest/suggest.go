@@ -1,4 +1,4 @@
-// Package suggest finds the word that was meant, for error messages.
+// Package suggest builds the "did you mean" part of error messages.
 package suggest
 
 import (
@@ -8,54 +8,64 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-const longest = 80
+// maxLength is the longest text, in bytes, that is compared or quoted in full.
+const maxLength = 80
 
-var folder = strings.NewReplacer("_", "", "-", "", " ", "")
+var separatorRemover = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// Closest returns the choice that word is a slip for, if there is one.
+// normalize removes differences of case and separators, so that rateLimit equals rate_limit.
+func normalize(word string) string { return strings.ToLower(separatorRemover.Replace(word)) }
+
+// Closest returns the choice of which word is most likely a misspelling, if any is close enough.
 func Closest(word string, choices []string) (string, bool) {
-	if word == "" || len(word) > longest {
+	if word == "" || len(word) > maxLength {
 		return "", false
 	}
-	word = strings.ToLower(folder.Replace(word))
-	best, bestDistance := "", min((len(word)+2)/3, 3)+1
+	word = normalize(word)
+	// Allow one edit for every three characters, and three at most.
+	maxDistance := min((len(word)+2)/3, 3)
+	best := ""
+	bestDistance := maxDistance + 1
 	for _, choice := range choices {
-		if len(choice) > longest {
+		if len(choice) > maxLength {
 			continue
 		}
-		folded := strings.ToLower(folder.Replace(choice))
-		distance := levenshtein.ComputeDistance(word, folded)
-		if len(word) >= 3 && strings.HasPrefix(folded, word) { // "min", "requests"
+		normalized := normalize(choice)
+		distance := levenshtein.ComputeDistance(word, normalized)
+		if len(word) >= 3 && strings.HasPrefix(normalized, word) {
+			// An abbreviation, such as "min" or "requests", counts as one edit.
 			distance = min(distance, 1)
 		}
 		if distance < bestDistance && distance < len(word) {
-			best, bestDistance = choice, distance
+			best = choice
+			bestDistance = distance
 		}
 	}
 	return best, best != ""
 }
 
-// Hint ends a message about a wrong word with the closest choice, or else with what the choices are.
+// Hint returns the ending for a message about a wrong word. It names the closest choice, or lists the choices if
+// none is close.
 func Hint(word string, choices []string) string {
-	const mostListed = 20
+	const maxListed = 20
 	if meant, ok := Closest(word, choices); ok {
 		return "; did you mean " + meant + "?"
 	}
 	switch {
 	case len(choices) == 0:
 		return ""
-	case len(choices) > mostListed:
-		return "; expected one of " + strings.Join(choices[:mostListed], ", ") + ", ..."
+	case len(choices) > maxListed:
+		return "; expected one of " + strings.Join(choices[:maxListed], ", ") + ", ..."
 	case len(choices) == 1:
 		return "; expected " + choices[0]
 	}
 	return "; expected one of " + strings.Join(choices, ", ")
 }
 
-// Quote quotes a user's text, and cuts it short if it is long.
+// Quote quotes a user's text for a message, and truncates it if it is long.
 func Quote(text string) string {
-	if len(text) > longest {
-		return strconv.Quote(text[:longest]) + "..."
+	if len(text) > maxLength {
+		return strconv.Quote(text[:maxLength]) + "..."
 	}
 	return strconv.Quote(text)
 }

@@ -1,5 +1,5 @@
-// Package app is a stand-in for what deploy/envoy.yaml protects: an application that signs its
-// members' tokens, and an auth server that sends all mail from one bucket.
+// Package app is a stand-in for the services that deploy/envoy.yaml protects: an application that signs its users'
+// tokens, and an auth server that has one quota for all the mail it sends.
 package app
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
-// App answers every request with 200. Its signing key is made when it is.
+// App answers every request with 200. Each App has its own signing key.
 type App struct {
 	public  ed25519.PublicKey
 	private ed25519.PrivateKey
@@ -23,20 +23,21 @@ type App struct {
 
 // New returns an App with a new key.
 func New() *App {
-	public, private, _ := ed25519.GenerateKey(nil) // crypto/rand does not fail
-	return &App{public, private}
+	public, private, _ := ed25519.GenerateKey(nil) // crypto/rand never fails.
+	return &App{public: public, private: private}
 }
 
-// JWKSPath is where Envoy finds the key.
+// JWKSPath is where Envoy fetches the public key.
 const JWKSPath = "/.well-known/jwks.json"
 
-// Token signs in a user who has a wallet, unless that is empty.
+// Token returns a signed JWT for a user. It has a wallet claim unless wallet is empty.
 func (a *App) Token(user, wallet string) string {
 	claims := jwt.MapClaims{"iss": "rls-demo", "sub": user, "exp": time.Now().Add(24 * time.Hour).Unix()}
 	if wallet != "" {
 		claims["wallet"] = wallet
 	}
-	token, _ := jwt.NewWithClaims(jwt.SigningMethodEdDSA, claims).SignedString(a.private) // fails only on a key of another kind
+	// Signing fails only if the key is of the wrong type.
+	token, _ := jwt.NewWithClaims(jwt.SigningMethodEdDSA, claims).SignedString(a.private)
 	return token
 }
 
@@ -44,14 +45,16 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case JWKSPath:
 		fmt.Fprintf(w, `{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","x":%q}]}`, base64.RawURLEncoding.EncodeToString(a.public))
-	case "/demo/token": // a real application checks a signature first
+	case "/demo/token":
+		// A real application would first check a signature that proves ownership of the wallet.
 		fmt.Fprint(w, a.Token(r.FormValue("wallet"), r.FormValue("wallet")))
 	default:
 		fmt.Fprintln(w, "the application was called")
 	}
 }
 
-// Auth sends mail, as Supabase Auth does, until its one bucket is empty. Then it refuses everybody.
+// Auth imitates Supabase Auth, where all users share one quota of mail. After Bucket messages it refuses to send
+// mail to anyone.
 type Auth struct {
 	Bucket int64
 	sent   atomic.Int64
@@ -59,14 +62,20 @@ type Auth struct {
 
 func (a *Auth) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var body struct{ Email string }
-	switch err := json.NewDecoder(r.Body).Decode(&body); {
-	case r.Method != http.MethodGet && (err != nil || body.Email != "" && !strings.Contains(body.Email, "@")):
+	err := json.NewDecoder(r.Body).Decode(&body)
+	invalid := err != nil || body.Email != "" && !strings.Contains(body.Email, "@")
+	if invalid && r.Method != http.MethodGet {
 		http.Error(w, "that is no e-mail address", http.StatusUnprocessableEntity)
-	case body.Email == "" && !strings.HasSuffix(r.URL.Path, "/reauthenticate"):
-		fmt.Fprintln(w, "no mail was needed")
-	case a.sent.Add(1) > a.Bucket:
-		http.Error(w, "the mail bucket is empty", http.StatusTooManyRequests)
-	default:
-		fmt.Fprintln(w, "mail was sent")
+		return
 	}
+	if body.Email == "" && !strings.HasSuffix(r.URL.Path, "/reauthenticate") {
+		fmt.Fprintln(w, "no mail was needed")
+		return
+	}
+	sent := a.sent.Add(1)
+	if sent > a.Bucket {
+		http.Error(w, "the mail bucket is empty", http.StatusTooManyRequests)
+		return
+	}
+	fmt.Fprintln(w, "mail was sent")
 }

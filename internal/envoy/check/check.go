@@ -22,7 +22,7 @@ func Run(source config.Source, tree *descriptors.Tree) config.Problems {
 	c := checker{tree: tree, reached: map[*descriptors.Node]bool{}, seen: map[config.Problem]bool{}}
 	c.unwrapped = map[*config.Value]string{}
 	for _, doc := range docs {
-		c.walk(doc, place{})
+		c.walk(doc, scope{})
 	}
 	if len(c.filters) == 0 {
 		c.report(descriptors.Position{File: source.Name}, false, "there is no envoy.filters.http.ratelimit filter in it, so Envoy never calls rls")
@@ -44,7 +44,7 @@ func Run(source config.Source, tree *descriptors.Tree) config.Problems {
 }
 
 type checker struct {
-	survey
+	inventory
 	tree     *descriptors.Tree
 	reached  map[*descriptors.Node]bool // rules, and the roots of the domains in use
 	problems config.Problems
