@@ -2,18 +2,16 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
+	"rls/internal/compat/mapping"
+	"rls/internal/compat/statsd"
 	"rls/internal/telemetry"
 )
 
@@ -49,18 +47,18 @@ func (a *app) startTelemetry(ctx context.Context, background *sync.WaitGroup) (t
 	opts := telemetry.Options{NearLimitRatio: flags.NearLimitRatio, Milliseconds: flags.MetricsMilliseconds}
 	if flags.MetricsMapping != "" {
 		var err error
-		if opts.Mapping, err = telemetry.LoadMapping(flags.MetricsMapping); err != nil {
+		if opts.Mapping, err = mapping.Load(flags.MetricsMapping); err != nil {
 			return nil, err
 		}
 	}
 	a.metrics = telemetry.New(opts)
 
 	if flags.Statsd != "" {
-		statsd, err := flags.statsd(a.log)
+		exporter, err := statsd.New(statsd.Options{URL: flags.Statsd, Interval: flags.StatsdInterval, Tags: flags.StatsdTags, Mogrifiers: flags.StatsdMogrifiers, Log: a.log})
 		if err != nil {
 			return nil, err
 		}
-		background.Go(func() { statsd.Run(ctx, a.metrics) })
+		background.Go(func() { exporter.Run(ctx, a.metrics) })
 	}
 	if flags.Tracing == "off" {
 		return nil, nil
@@ -76,25 +74,4 @@ func (a *app) startTelemetry(ctx context.Context, background *sync.WaitGroup) (t
 		_ = provider.Shutdown(last) // the exporter has logged why
 	})
 	return provider, nil
-}
-
-func (f telemetryFlags) statsd(log *slog.Logger) (*telemetry.Statsd, error) {
-	s := &telemetry.Statsd{Interval: f.StatsdInterval, Tags: f.StatsdTags, Log: log}
-	switch s.Network, s.Addr, _ = strings.Cut(f.Statsd, "://"); s.Network {
-	case "tcp", "udp":
-	case "dogstatsd":
-		s.Network, s.Dog = "udp", true
-	default:
-		return nil, errors.New("--statsd must be tcp://ADDR, udp://ADDR or dogstatsd://ADDR")
-	}
-	if f.StatsdMogrifiers == "" {
-		return s, nil
-	}
-	if err := json.Unmarshal([]byte(f.StatsdMogrifiers), &s.Mogrifiers); err != nil {
-		return nil, fmt.Errorf("--statsd-mogrifiers: %w", err)
-	}
-	if !s.Dog || slices.ContainsFunc(s.Mogrifiers, func(m telemetry.Mogrifier) bool { return m.Pattern == nil || m.Name == "" }) {
-		return nil, errors.New("--statsd-mogrifiers needs dogstatsd://, and each item a pattern and a name")
-	}
-	return s, nil
 }

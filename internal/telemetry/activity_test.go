@@ -16,14 +16,18 @@ func deny(a *Activity, client int) {
 func TestClientDeniedMostStandsOutOfACrowd(t *testing.T) {
 	var a Activity
 	for i := range 400_000 {
-		deny(&a, i%2*i) // every other denial is client 0's
+		deny(&a, i%2*i) // Every other denial goes to client 0.
 	}
-	if top := a.MostDenied(1)[0]; top.Entries[0].Value != "0" || top.Count < 100_000 || top.Count > 300_000 {
-		t.Errorf("got %+v", top)
+	top := a.MostDenied(1)[0]
+	if top.Entries[0].Value != "0" {
+		t.Errorf("the most denied client is %s, want 0", top.Entries[0].Value)
+	}
+	if top.Count < 100_000 || top.Count > 300_000 {
+		t.Errorf("its count is %d, want 100,000 to 300,000", top.Count)
 	}
 }
 
-// BenchmarkDenied is all that the status page adds to a denied call. It adds nothing to one that is admitted by a rule.
+// BenchmarkDenied measures what the status page adds to a denied call. A call that a rule admits pays nothing.
 func BenchmarkDenied(b *testing.B) {
 	var a Activity
 	entries := []descriptors.Entry{{Key: "route", Value: "login"}, {Key: "remote_address", Value: "192.0.2.1"}}

@@ -1,10 +1,12 @@
-// Package telemetry counts what the service does, once, and shows it to Prometheus, statsd and the
-// status page. It also sets up traces. Its memory is bounded whatever clients send.
+// Package telemetry counts what the service does, and serves the counts to Prometheus and the status
+// page. Other exporters read them through Snapshot. The package also sets up tracing.
+//
+// Its memory use is bounded, whatever clients send.
 package telemetry
 
 import (
 	"cmp"
-	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,29 +17,51 @@ import (
 	"rls/internal/descriptors"
 )
 
-// maxUnknownDomains is how many unknown domains are counted by name.
-const maxUnknownDomains = 100
+const (
+	// DefaultNearLimitRatio is used when Options.NearLimitRatio is zero.
+	DefaultNearLimitRatio = 0.8
+	// GRPCMethod is the method whose calls are counted and timed.
+	GRPCMethod = "ShouldRateLimit"
+
+	// maxUnknownDomains is how many unknown domains are counted by name. The rest share one counter.
+	maxUnknownDomains = 100
+)
+
+// fastBuckets are the histogram buckets, in seconds, below the smallest default bucket of Prometheus.
+var fastBuckets = []float64{.0001, .00025, .0005, .001, .0025}
 
 // Options configure Metrics. The zero value works.
 type Options struct {
-	// NearLimitRatio is the share of a limit above which a hit counts as near it; 0 means 0.8.
+	// NearLimitRatio is the share of a limit above which a hit counts as near the limit.
 	NearLimitRatio float32
-	// Milliseconds puts milliseconds in the response time histogram, in spite of its name.
+	// Milliseconds makes the response time histogram hold milliseconds, although its name says seconds.
 	Milliseconds bool
-	// Mapping, if not nil, names the metrics that envoyproxy/ratelimit has too.
-	Mapping *Mapping
+	// Mapping, if not nil, replaces the built-in ratelimit_* metrics.
+	Mapping Mapping
 }
 
-// Metrics is all that the service counts.
+// Mapping gives the ratelimit_* metrics names and labels of the operator's choice.
+type Mapping interface {
+	// ResponseTimeHistogram returns the options to use in place of the built-in ones, and how many of
+	// the histogram's units make a second.
+	ResponseTimeHistogram(builtIn prometheus.HistogramOpts) (opts prometheus.HistogramOpts, unitsPerSecond float64)
+	// Collect sends the counters of a snapshot. Scrapes may call it concurrently.
+	Collect(snapshot Snapshot, out chan<- prometheus.Metric)
+}
+
+// Metrics holds everything that the service counts. It is safe for concurrent use.
 type Metrics struct {
-	StoreErrors   atomic.Uint64
+	// StoreErrors counts the calls that the store failed to decide.
+	StoreErrors atomic.Uint64
+	// ServiceErrors counts the calls that were malformed, or that came before any limits were loaded.
 	ServiceErrors atomic.Uint64
-	// Late is the calls whose caller had gone before they were decided.
+	// Late counts the calls whose caller had gone before they were decided.
 	Late atomic.Uint64
-	// Overturned is the denials that the service's shadow mode admitted.
+	// Overturned counts the denials that the service's shadow mode turned into admissions.
 	Overturned atomic.Uint64
-	// Released is the counters that got a slot back.
+	// Released counts the counters that got a hit back through a release token.
 	Released atomic.Uint64
+	// Panics counts the calls that ended in a panic.
 	Panics   atomic.Uint64
 	Activity Activity
 
@@ -46,67 +70,72 @@ type Metrics struct {
 	rules      atomic.Pointer[Rules]
 	storeUp    func() bool
 
-	responseTime  prometheus.Histogram
-	responseScale float64 // the histogram's units in a second
-	storeTime     prometheus.Histogram
-	batchSize     prometheus.Histogram
+	responseTime   prometheus.Histogram
+	unitsPerSecond float64 // of responseTime
+	storeTime      prometheus.Histogram
+	batchSize      prometheus.Histogram
 
-	mu             sync.Mutex
+	mu             sync.Mutex // guards the fields below
 	unknownDomains map[string]uint64
-	loads          loads
-}
-
-type loads struct {
-	good, bad uint64
-	lastGood  time.Time
-	version   string
-	failing   bool
+	loads          Loads
 }
 
 // New returns Metrics with nothing counted.
 func New(opts Options) *Metrics {
-	opts.NearLimitRatio = cmp.Or(opts.NearLimitRatio, 0.8)
-	m := &Metrics{opts: opts, unknownDomains: map[string]uint64{}}
+	opts.NearLimitRatio = cmp.Or(opts.NearLimitRatio, DefaultNearLimitRatio)
+	responseTime, unitsPerSecond := responseTimeHistogram(opts)
+	m := &Metrics{
+		opts:           opts,
+		unknownDomains: map[string]uint64{},
+		responseTime:   prometheus.NewHistogram(responseTime),
+		unitsPerSecond: unitsPerSecond,
+		storeTime: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name:    "rls_store_duration_seconds",
+			Help:    "Time of a batch's round trip to the store.",
+			Buckets: slices.Concat(fastBuckets, []float64{.005, .01, .025, .1, .25, 1}),
+		}),
+		batchSize: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name:    "rls_store_batch_calls",
+			Help:    "Calls in a batch.",
+			Buckets: prometheus.ExponentialBuckets(1, 2, 9),
+		}),
+	}
 	m.rules.Store(new(Rules))
-
-	quick := []float64{.0001, .00025, .0005, .001, .0025}
-	response := prometheus.HistogramOpts{
-		Name: "ratelimit_service_response_time_seconds", Help: "Time to answer a gRPC call.",
-		ConstLabels: prometheus.Labels{"grpc_method": grpcMethod}, Buckets: append(quick, prometheus.DefBuckets...),
-	}
-	m.responseScale = 1
-	if opts.Milliseconds {
-		m.responseScale = 1000
-	}
-	if opts.Mapping != nil {
-		m.responseScale = opts.Mapping.nameTimer(&response)
-	}
-	m.responseTime = prometheus.NewHistogram(response)
-	m.storeTime = prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "rls_store_duration_seconds", Help: "Time of a batch's round trip to the store.",
-		Buckets: append(quick, .005, .01, .025, .1, .25, 1),
-	})
-	m.batchSize = prometheus.NewHistogram(prometheus.HistogramOpts{
-		Name: "rls_store_batch_calls", Help: "Calls in a batch.", Buckets: prometheus.ExponentialBuckets(1, 2, 9),
-	})
 	return m
 }
 
-// ObserveCall counts a gRPC call.
-func (m *Metrics) ObserveCall(took time.Duration) {
-	m.responseTime.Observe(took.Seconds() * m.responseScale)
+func responseTimeHistogram(opts Options) (histogram prometheus.HistogramOpts, unitsPerSecond float64) {
+	histogram = prometheus.HistogramOpts{
+		Name:        "ratelimit_service_response_time_seconds",
+		Help:        "Time to answer a gRPC call.",
+		ConstLabels: prometheus.Labels{"grpc_method": GRPCMethod},
+		Buckets:     slices.Concat(fastBuckets, prometheus.DefBuckets),
+	}
+	switch {
+	case opts.Mapping != nil:
+		return opts.Mapping.ResponseTimeHistogram(histogram)
+	case opts.Milliseconds:
+		return histogram, 1000
+	default:
+		return histogram, 1
+	}
 }
 
-// ObserveBatch counts a round trip to the store.
+// ObserveCall records a gRPC call and how long it took.
+func (m *Metrics) ObserveCall(took time.Duration) {
+	m.responseTime.Observe(took.Seconds() * m.unitsPerSecond)
+}
+
+// ObserveBatch records a round trip to the store.
 func (m *Metrics) ObserveBatch(calls int, took time.Duration) {
 	m.batchSize.Observe(float64(calls))
 	m.storeTime.Observe(took.Seconds())
 }
 
-// WatchStore says where to ask for the store's state. It must be called before any scrape.
+// WatchStore sets the function that tells whether the store is up. Call it before the first scrape.
 func (m *Metrics) WatchStore(up func() bool) { m.storeUp = up }
 
-// CountStoreError counts a call that was left to on_store_error.
+// CountStoreError counts a call that was answered according to on_store_error.
 func (m *Metrics) CountStoreError(overloaded bool) {
 	m.StoreErrors.Add(1)
 	if overloaded {
@@ -115,43 +144,28 @@ func (m *Metrics) CountStoreError(overloaded bool) {
 }
 
 // CountLoad counts an attempt to load a version of the limits.
-func (m *Metrics) CountLoad(version string, ok bool) {
+func (m *Metrics) CountLoad(version string, applied bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.loads.failing = !ok; ok {
-		m.loads.good, m.loads.lastGood, m.loads.version = m.loads.good+1, time.Now(), version
-	} else {
-		m.loads.bad++
+	m.loads.LastFailed = !applied
+	if !applied {
+		m.loads.Failed++
+		return
 	}
+	m.loads.Applied++
+	m.loads.LastApplied = time.Now()
+	m.loads.Version = version
 }
 
-// CountUnknownDomain counts a descriptor whose domain no file has.
+// CountUnknownDomain counts a descriptor whose domain is in no limit file.
 func (m *Metrics) CountUnknownDomain(domain string, entries []descriptors.Entry) {
-	m.Activity.unmatched(domain, nil, entries)
-	name := requestPart(domain)
+	m.Activity.recordUnmatched(domain, nil, entries)
+	name := escapeRequestText(domain)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, known := m.unknownDomains[name]; !known && len(m.unknownDomains) >= maxUnknownDomains {
-		name = overflowPart
+	_, counted := m.unknownDomains[name]
+	if !counted && len(m.unknownDomains) >= maxUnknownDomains {
+		name = overflowName
 	}
 	m.unknownDomains[strings.Clone(name)]++
-}
-
-// Hit is a cost, sorted by where it falls against its limit, as envoyproxy/ratelimit sorts it.
-type Hit struct{ cost, within, near, over uint64 }
-
-// Hit sorts a cost that found its counter at before.
-func (m *Metrics) Hit(cost, before, limit uint64) Hit {
-	cost = min(cost, 1<<53)
-	hit, after := Hit{cost: cost}, before+cost
-	if after <= limit {
-		hit.within = cost
-	} else {
-		hit.over = after - max(before, limit)
-	}
-	near := uint64(math.Floor(float64(float32(limit) * m.opts.NearLimitRatio)))
-	if from, to := max(before, near), min(after, limit); to > from {
-		hit.near = to - from
-	}
-	return hit
 }

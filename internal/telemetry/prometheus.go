@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -10,7 +11,10 @@ import (
 	"github.com/prometheus/statsd_exporter/pkg/mapper"
 )
 
-// Handler serves the metrics to Prometheus.
+const ruleMetricPrefix = "ratelimit_service_rate_limit_"
+
+// Handler serves the metrics to Prometheus. Those named ratelimit_* have the names and labels of
+// envoyproxy/ratelimit, and those named rls_* exist only here.
 func (m *Metrics) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
@@ -19,31 +23,93 @@ func (m *Metrics) Handler() http.Handler {
 	)
 	gather := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 		families, err := registry.Gather()
-		return append(families, m.rules.Load().families(m.opts.Mapping == nil)...), err
+		rules := m.rules.Load()
+		families = append(families, rules.ruleFamilies()...)
+		if m.opts.Mapping == nil {
+			families = append(families, rules.ratelimitFamilies()...)
+		}
+		return slices.DeleteFunc(families, func(f *dto.MetricFamily) bool { return len(f.GetMetric()) == 0 }), err
 	})
 	return promhttp.HandlerFor(gather, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
 }
 
-// collector reads the counts at each scrape. It describes nothing, since its series come and go with the limits.
+// collector reads the counts at each scrape.
 type collector struct{ *Metrics }
 
+// Describe sends nothing, because the set of series changes with the limits.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (c collector) Collect(ch chan<- prometheus.Metric) {
-	out := sink(ch)
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	totals := c.totals()
+	rules := c.rules.Load()
 	if c.opts.Mapping != nil {
-		c.opts.Mapping.collect(c.dotted(), out)
+		c.opts.Mapping.Collect(Snapshot{Totals: totals, Series: rules.snapshot()}, out)
 	} else {
-		c.collectShared(out)
+		collectRatelimitTotals(out, totals)
 	}
-	c.collectOwn(out)
+	collectLoads(out, totals.Loads)
+	collectMatching(out, rules, totals.UnknownDomains)
+	c.collectHealth(out)
 }
 
-type sink chan<- prometheus.Metric
+// collectRatelimitTotals sends the ratelimit_* metrics that belong to no rule.
+func collectRatelimitTotals(out sink, totals Totals) {
+	out.counter(desc("ratelimit_service_total_requests", "gRPC calls.", "grpc_method"), totals.Calls, GRPCMethod)
+	out.counter(desc("ratelimit_service_config_load_success", "Loads of the limits that were applied."), totals.Loads.Applied)
+	out.counter(desc("ratelimit_service_config_load_error", "Loads of the limits that failed."), totals.Loads.Failed)
+	out.counter(desc("ratelimit_service_global_shadow_mode", "Denials that the service's shadow mode admitted."), totals.Overturned)
+	errors := desc("ratelimit_service_should_rate_limit_error", "Calls that the store did not decide, or that were malformed.", "err_type")
+	out.counter(errors, totals.StoreErrors, "redis_error")
+	out.counter(errors, totals.ServiceErrors, "service_error")
+
+	// The domain is part of the metric's name, and different domains may escape to the same name.
+	notFound := map[string]uint64{}
+	for domain, count := range totals.UnknownDomains {
+		notFound[mapper.EscapeMetricName(ruleMetricPrefix+domain+"_domain_not_found")] += count
+	}
+	for name, count := range notFound {
+		out.counter(desc(name, "Descriptors with this unknown domain."), count)
+	}
+}
+
+func collectLoads(out sink, loads Loads) {
+	out.boolGauge(desc("rls_config_last_reload_successful", "Whether the last load of the limits was applied."), !loads.LastFailed)
+	if loads.Applied > 0 {
+		out.gauge(desc("rls_config_last_reload_success_timestamp_seconds", "When the limits in force were loaded."), float64(loads.LastApplied.Unix()))
+		out.gauge(desc("rls_config_info", "The version of the limits in force.", "version"), 1, loads.Version)
+	}
+}
+
+// collectMatching sends the number of rules, and the counts of descriptors that matched none of them.
+func collectMatching(out sink, rules *Rules, unknownDomains map[string]uint64) {
+	out.gauge(desc("rls_rules", "Rules in force."), float64(len(rules.rules)))
+	unmatched := desc("rls_unmatched_descriptors_total", "Descriptors that reached no rule.", "domain")
+	for _, domain := range rules.domains {
+		out.counter(unmatched, domain.unmatched.Load(), domain.label)
+	}
+	var unknown uint64
+	for _, count := range unknownDomains {
+		unknown += count
+	}
+	out.counter(desc("rls_unknown_domain_descriptors_total", "Descriptors whose domain no file has."), unknown)
+}
+
+// collectHealth sends the state of the store, and the counts of dropped calls, releases and panics.
+func (c collector) collectHealth(out sink) {
+	out.boolGauge(desc("rls_store_up", "Whether every node of the store is answering."), c.storeUp == nil || c.storeUp())
+	dropped := desc("rls_dropped_calls_total", "Calls dropped uncharged: late, when the caller had gone; overload, when too many waited.", "reason")
+	out.counter(dropped, c.Late.Load(), "late")
+	out.counter(dropped, c.overloaded.Load(), "overload")
+	out.counter(desc("rls_released_total", "Counters that got a slot back through a release token."), c.Released.Load())
+	out.counter(desc("rls_panics_total", "Calls that ended in a panic."), c.Panics.Load())
+}
 
 func desc(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, labels, nil)
 }
+
+// sink adds typed helpers to the channel that Collect writes to.
+type sink chan<- prometheus.Metric
 
 func (s sink) send(d *prometheus.Desc, kind prometheus.ValueType, value float64, labels []string) {
 	metric, err := prometheus.NewConstMetric(d, kind, value, labels...)
@@ -61,56 +127,10 @@ func (s sink) gauge(d *prometheus.Desc, value float64, labels ...string) {
 	s.send(d, prometheus.GaugeValue, value, labels)
 }
 
-func (s sink) flag(d *prometheus.Desc, set bool) {
+func (s sink) boolGauge(d *prometheus.Desc, set bool) {
 	value := 0.0
 	if set {
 		value = 1
 	}
 	s.gauge(d, value)
-}
-
-// collectShared sends the metrics that have the names and labels of envoyproxy/ratelimit.
-func (c collector) collectShared(out sink) {
-	unknownDomains, loads := c.locked()
-	out.counter(desc("ratelimit_service_total_requests", "gRPC calls.", "grpc_method"), c.responseTimes().GetSampleCount(), grpcMethod)
-	out.counter(desc("ratelimit_service_config_load_success", "Loads of the limits that were applied."), loads.good)
-	out.counter(desc("ratelimit_service_config_load_error", "Loads of the limits that failed."), loads.bad)
-	out.counter(desc("ratelimit_service_global_shadow_mode", "Denials that the service's shadow mode admitted."), c.Overturned.Load())
-	errors := desc("ratelimit_service_should_rate_limit_error", "Calls that the store did not decide, or that were malformed.", "err_type")
-	out.counter(errors, c.StoreErrors.Load(), "redis_error")
-	out.counter(errors, c.ServiceErrors.Load(), "service_error")
-	notFound := map[string]uint64{} // domains that differ may have one name
-	for domain, n := range unknownDomains {
-		notFound[mapper.EscapeMetricName(domainNotFoundStat(domain))] += n
-	}
-	for name, n := range notFound {
-		out.counter(desc(name, "Descriptors with this unknown domain."), n)
-	}
-}
-
-func (c collector) collectOwn(out sink) {
-	unknownDomains, loads := c.locked()
-	out.flag(desc("rls_store_up", "Whether every node of the store is answering."), c.storeUp == nil || c.storeUp())
-	out.flag(desc("rls_config_last_reload_successful", "Whether the last load of the limits was applied."), !loads.failing)
-	if loads.good > 0 {
-		out.gauge(desc("rls_config_last_reload_success_timestamp_seconds", "When the limits in force were loaded."), float64(loads.lastGood.Unix()))
-		out.gauge(desc("rls_config_info", "The version of the limits in force.", "version"), 1, loads.version)
-	}
-	dropped := desc("rls_dropped_calls_total", "Calls dropped uncharged: late, when the caller had gone; overload, when too many waited.", "reason")
-	out.counter(dropped, c.Late.Load(), "late")
-	out.counter(dropped, c.overloaded.Load(), "overload")
-	out.counter(desc("rls_released_total", "Counters that got a slot back through a release token."), c.Released.Load())
-	out.counter(desc("rls_panics_total", "Calls that ended in a panic."), c.Panics.Load())
-	var unknown uint64
-	for _, n := range unknownDomains {
-		unknown += n
-	}
-	out.counter(desc("rls_unknown_domain_descriptors_total", "Descriptors whose domain no file has."), unknown)
-
-	r := c.rules.Load()
-	out.gauge(desc("rls_rules", "Rules in force."), float64(len(r.series)))
-	unmatched := desc("rls_unmatched_descriptors_total", "Descriptors that reached no rule.", "domain")
-	for domain, n := range r.unmatched {
-		out.counter(unmatched, n.Load(), r.overflow[domain].domain)
-	}
 }

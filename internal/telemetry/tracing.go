@@ -18,13 +18,13 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// Tracing says how to export traces. Where they go is set by the standard OTEL_EXPORTER_OTLP_* variables.
+// Tracing configures the export of traces. The standard OTEL_EXPORTER_OTLP_* variables set the destination.
 type Tracing struct {
 	// Protocol is "http" or "grpc".
 	Protocol string
-	// SampleRatio applies to calls that bring no sampling decision of their own.
+	// SampleRatio is the share of calls to trace when the caller has made no sampling decision.
 	SampleRatio float64
-	// Attributes describe this service, as service.name does.
+	// Attributes are resource attributes, such as service.name.
 	Attributes map[string]string
 }
 
@@ -33,7 +33,8 @@ func Propagator() propagation.TextMapPropagator {
 	return propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{}, b3.New())
 }
 
-// Start returns a provider that the caller must shut down.
+// Start starts the exporter, and sends OpenTelemetry's global errors to log. The caller must shut the
+// provider down.
 func (t Tracing) Start(ctx context.Context, log *slog.Logger) (*sdktrace.TracerProvider, error) {
 	client := otlptracehttp.NewClient()
 	if t.Protocol == "grpc" {
@@ -47,15 +48,15 @@ func (t Tracing) Start(ctx context.Context, log *slog.Logger) (*sdktrace.TracerP
 	for key, value := range t.Attributes {
 		attributes = append(attributes, attribute.String(key, value))
 	}
-	about, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "rls")),
+	serviceResource, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "rls")),
 		resource.WithFromEnv(), resource.WithAttributes(attributes...))
 	if err != nil {
 		return nil, fmt.Errorf("reading OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	quiet := rate.Sometimes{Interval: time.Minute}
+	logLimit := rate.Sometimes{Interval: time.Minute}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
-		quiet.Do(func() { log.Warn("traces are not being exported", "error", err) })
+		logLimit.Do(func() { log.Warn("traces are not being exported", "error", err) })
 	}))
-	return sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(about),
+	return sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(serviceResource),
 		sdktrace.WithSampler(sdktrace.ParentBased(sdktrace.TraceIDRatioBased(t.SampleRatio)))), nil
 }
