@@ -11,7 +11,7 @@ import (
 	"rls/internal/descriptors"
 )
 
-// These colour text only on a terminal, and not under NO_COLOR.
+// These functions colour text, but only on a terminal and only if NO_COLOR is not set.
 var (
 	bold   = color.New(color.Bold).Sprint
 	faint  = color.New(color.Faint).Sprint
@@ -24,24 +24,30 @@ var (
 type console struct{ stdout, stderr io.Writer }
 
 type jsonFlag struct {
-	JSON bool `help:"Print JSON." env:"-"`
+	JSON bool `help:"Print the result as JSON." env:"-"`
 }
 
 func (c *console) printf(format string, args ...any) { fmt.Fprintf(c.stdout, format, args...) }
 
-// show prints a command's result as JSON or in words, and returns errReported unless it is ok.
-func (c *console) show(format jsonFlag, result any, ok bool, inWords func()) error {
-	if !format.JSON {
-		inWords()
-	} else {
+// commandResult is the outcome of a command. Its exported fields are its JSON form.
+type commandResult interface {
+	succeeded() bool
+	printText(out *console)
+}
+
+// report prints a result as JSON or as text. It returns errReported if the result is a failure.
+func (c *console) report(format jsonFlag, result commandResult) error {
+	if format.JSON {
 		encoder := json.NewEncoder(c.stdout)
 		encoder.SetIndent("", "  ")
 		encoder.SetEscapeHTML(false)
 		if err := encoder.Encode(result); err != nil {
 			return err
 		}
+	} else {
+		result.printText(c)
 	}
-	if !ok {
+	if !result.succeeded() {
 		return errReported
 	}
 	return nil
@@ -57,8 +63,8 @@ func printProblems(w io.Writer, problems config.Problems) {
 	}
 }
 
-func (c *console) printRule(lead string, rule *descriptors.RuleInfo) {
-	c.printf("%s %s: %s  %s\n", lead, rule.Path, bold(rule.Limit), faint(rule.At))
+func (c *console) printRule(label string, rule *descriptors.RuleInfo) {
+	c.printf("%s %s: %s  %s\n", label, rule.Path, bold(rule.Limit), faint(rule.At))
 }
 
 func plural(n int, noun string) string {

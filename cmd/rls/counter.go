@@ -1,18 +1,14 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
-	"strings"
 	"time"
 
 	"rls/internal/admin"
+	"rls/internal/app"
 	"rls/internal/certs"
 	"rls/internal/descriptors"
 	"rls/internal/service"
@@ -25,9 +21,9 @@ type counterCmd struct {
 
 type counterArgs struct {
 	descriptorArgs
-	Admin   string `default:"127.0.0.1:6070" placeholder:"ADDR" help:"The service's admin port; https://ADDR under TLS."`
-	AdminCA string `name:"admin-ca" placeholder:"FILE" help:"The CA of its certificate."`
-	tokenFlags
+	Admin   string `default:"${admin_addr}" placeholder:"ADDR" help:"Address of the service's admin port. Write https://ADDR if it uses TLS."`
+	AdminCA string `name:"admin-ca" placeholder:"FILE" help:"CA that verifies the admin port's certificate."`
+	app.TokenOptions
 	jsonFlag
 }
 
@@ -41,75 +37,63 @@ func (counterGetCmd) Help() string {
 }
 
 func (counterResetCmd) Help() string {
-	return "Every replica sees it within 250 ms.\n\nExample:\n\n  rls counter reset edge route=login account=someone@example.com"
+	return "Every replica sees the reset within 250 ms.\n\nExample:\n\n  rls counter reset edge route=login account=someone@example.com"
 }
 
 func (c *counterGetCmd) Run(ctx context.Context, out *console) error {
-	return c.run(ctx, out, admin.CounterPath, "rule")
+	return c.run(ctx, out, admin.Client.Inspect, "rule")
 }
 
 func (c *counterResetCmd) Run(ctx context.Context, out *console) error {
-	return c.run(ctx, out, admin.ResetPath, green("reset"))
+	return c.run(ctx, out, admin.Client.Reset, green("reset"))
 }
 
-func (c *counterArgs) run(ctx context.Context, out *console, path, lead string) error {
+// counterMethod is a method of admin.Client.
+type counterMethod func(admin.Client, context.Context, admin.Descriptor) (service.Counters, error)
+
+// run calls method for the descriptor on the command line, and prints the counters after label.
+func (c *counterArgs) run(ctx context.Context, out *console, method counterMethod, label string) error {
 	entries, err := descriptors.ParseEntries(c.Entries)
 	if err != nil {
 		return err
 	}
-	answer, err := c.post(ctx, path, admin.Descriptor{Domain: c.Domain, Entries: entries})
+	client, err := c.client()
 	if err != nil {
 		return err
 	}
-	var counters service.Counters
-	if json.Unmarshal(answer, &counters) != nil || counters.Rule == nil {
-		return fmt.Errorf("%s is not the admin port of rls", c.Admin)
+	counters, err := method(client, ctx, admin.Descriptor{Domain: c.Domain, Entries: entries})
+	if err != nil {
+		return err
 	}
-	return out.show(c.jsonFlag, counters, true, func() {
-		out.printRule(lead, counters.Rule)
-		for _, counter := range counters.Limits {
-			text := fmt.Sprintf("%d used, %d remaining", counter.Used, counter.Remaining)
-			if counter.ResetSeconds > 0 {
-				text += fmt.Sprintf(", next slot in %s", time.Duration(counter.ResetSeconds)*time.Second)
-			}
-			if counter.Remaining == 0 {
-				text = red(text)
-			}
-			out.printf("  %s: %s\n", counter.Limit, text)
-		}
-	})
+	return out.report(c.jsonFlag, counterResult{Counters: counters, label: label})
 }
 
-func (c *counterArgs) post(ctx context.Context, path string, descriptor admin.Descriptor) ([]byte, error) {
-	base := strings.TrimSuffix(c.Admin, "/")
-	if !strings.Contains(base, "://") {
-		base = "http://" + base
-	}
-	token, tokenErr := c.token()
+func (c *counterArgs) client() (admin.Client, error) {
+	token, tokenErr := c.ReadToken()
 	roots, rootsErr := certs.Open(certs.Files{CA: c.AdminCA}, slog.Default())
-	body, bodyErr := json.Marshal(descriptor)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base+path, bytes.NewReader(body))
-	if err := errors.Join(tokenErr, rootsErr, bodyErr, err); err != nil {
-		return nil, err
+	if err := errors.Join(tokenErr, rootsErr); err != nil {
+		return admin.Client{}, err
 	}
-	if token != "" {
-		request.Header.Set("Authorization", "Bearer "+token)
-	}
+	return admin.Client{Addr: c.Admin, Token: token, TLS: roots.Client("", false)}, nil
+}
 
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: roots.Client("", false), DisableKeepAlives: true}}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("%w; is rls running, and is --admin its admin port?", err)
+type counterResult struct {
+	service.Counters
+	label string
+}
+
+func (counterResult) succeeded() bool { return true }
+
+func (r counterResult) printText(out *console) {
+	out.printRule(r.label, r.Rule)
+	for _, counter := range r.Limits {
+		text := fmt.Sprintf("%d used, %d remaining", counter.Used, counter.Remaining)
+		if counter.ResetSeconds > 0 {
+			text += fmt.Sprintf(", next slot in %s", time.Duration(counter.ResetSeconds)*time.Second)
+		}
+		if counter.Remaining == 0 {
+			text = red(text)
+		}
+		out.printf("  %s: %s\n", counter.Limit, text)
 	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
-	switch {
-	case response.StatusCode == http.StatusUnauthorized:
-		return nil, errors.New("the service wants its token; give it as RLS_TOKEN, --token or --token-file")
-	case response.StatusCode == http.StatusNotFound:
-		return nil, fmt.Errorf("%s is not the admin port of rls", c.Admin)
-	case response.StatusCode != http.StatusOK:
-		return nil, errors.New(strings.TrimSpace(string(answer)))
-	}
-	return answer, err
 }

@@ -9,15 +9,15 @@ import (
 
 // descriptorArgs is a descriptor on the command line.
 type descriptorArgs struct {
-	Domain  string   `arg:"" help:"The domain."`
+	Domain  string   `arg:"" help:"The descriptor's domain."`
 	Entries []string `arg:"" name:"key=value" sep:"none" help:"The descriptor's entries, in order."`
 }
 
 type explainCmd struct {
 	descriptorArgs
-	Config string `default:"config/limits.yaml" help:"A limit file or a directory."`
+	Config string `default:"${config_path}" help:"A limit file, or a directory of them."`
 	jsonFlag
-	Defaults defaultsFlags `embed:"" group:"Defaults of inherited fields, as given to serve"`
+	limitFlags
 }
 
 func (explainCmd) Help() string {
@@ -29,40 +29,48 @@ func (c *explainCmd) Run(out *console) error {
 	if err != nil {
 		return err
 	}
-	tree, problems := loadLimits(c.Defaults, c.Config)
+	tree, problems := c.loadLimits(c.Config)
 	if tree == nil {
 		printProblems(out.stderr, problems)
 		return errReported
 	}
-	x := tree.Explain(c.Domain, entries)
-	return out.show(c.jsonFlag, x, x.Rule != nil, func() {
-		out.printSteps(x)
-		if x.Rule != nil {
-			out.printRule(green("rule"), x.Rule)
-			out.printSettings(x.Rule.Settings)
-			return
-		}
-		out.printf("%s %s\n", red("no rule, so it is admitted:"), x.Why)
-		if x.Nearest != nil {
-			out.printRule("nearest", x.Nearest)
-		}
-	})
+	return out.report(c.jsonFlag, explainResult{tree.Explain(c.Domain, entries)})
 }
 
-func (c *console) printSteps(x descriptors.Explanation) {
-	c.printf("%s\n", bold(x.Domain))
-	for i, step := range x.Steps {
+type explainResult struct{ descriptors.Explanation }
+
+func (r explainResult) succeeded() bool { return r.Rule != nil }
+
+func (r explainResult) printText(out *console) {
+	r.printSteps(out)
+	if r.Rule != nil {
+		out.printRule(green("rule"), r.Rule)
+		out.printSettings(r.Rule.Settings)
+		return
+	}
+	out.printf("%s %s\n", red("no rule, so it is admitted:"), r.Why)
+	if r.Nearest != nil {
+		out.printRule("nearest", r.Nearest)
+	}
+}
+
+// printSteps prints each entry with the node that it matched. If there is no rule, it highlights the
+// first entry that matched nothing.
+func (r explainResult) printSteps(out *console) {
+	out.printf("%s\n", bold(r.Domain))
+	for i, step := range r.Steps {
 		line := strings.Repeat("  ", i+1) + step.Key + "=" + step.Value
 		if step.ReadAs != "" {
 			line += ", read as " + step.ReadAs
 		}
+		previousMatched := i == 0 || r.Steps[i-1].At != nil
 		switch {
 		case step.At != nil:
-			c.printf("%s -> %s  %s\n", line, step.Node, faint(step.At))
-		case x.Rule != nil || i > 0 && x.Steps[i-1].At == nil:
-			c.printf("%s\n", faint(line))
+			out.printf("%s -> %s  %s\n", line, step.Node, faint(step.At))
+		case r.Rule == nil && previousMatched:
+			out.printf("%s -> %s\n", line, red("nothing"))
 		default:
-			c.printf("%s -> %s\n", line, red("nothing"))
+			out.printf("%s\n", faint(line))
 		}
 	}
 }
@@ -73,9 +81,9 @@ func (c *console) printSettings(s *descriptors.Settings) {
 		text += fmt.Sprintf(", release_on: [%s]", s.ReleaseOn)
 	}
 	c.printf("  %s\n", text)
-	if deny := s.DenyResponse; deny != nil {
-		c.printf("  deny_response: %s\n", deny.Body)
-		for _, header := range deny.Headers {
+	if s.DenyResponse != nil {
+		c.printf("  deny_response: %s\n", s.DenyResponse.Body)
+		for _, header := range s.DenyResponse.Headers {
 			c.printf("    %s: %s\n", header.Name, header.Value)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 type initCmd struct {
-	Dir string `arg:"" optional:"" default:"." help:"Where to write them."`
+	Dir string `arg:"" optional:"" default:"." help:"Directory to write the files to."`
 }
 
 func (initCmd) Help() string {
@@ -23,7 +23,8 @@ func (c *initCmd) Run(out *console) error {
 		if err != nil || entry.IsDir() {
 			return errors.Join(err, os.MkdirAll(path, 0o755))
 		}
-		switch err := writeNew(path, name); {
+		err = copyStarterFile(name, path)
+		switch {
 		case errors.Is(err, fs.ErrExist):
 			out.printf("%s %s\n", yellow("kept "), path)
 		case err != nil:
@@ -35,7 +36,8 @@ func (c *initCmd) Run(out *console) error {
 	})
 }
 
-func writeNew(path, name string) error {
+// copyStarterFile writes the embedded file name to path. It returns fs.ErrExist rather than overwrite a file.
+func copyStarterFile(name, path string) error {
 	content, err := rls.Starter.ReadFile(name)
 	if err != nil {
 		return err

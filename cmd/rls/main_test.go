@@ -2,23 +2,24 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/alecthomas/kong"
 	"github.com/fatih/color"
 
-	"rls/internal/compat"
 	"rls/internal/golden"
 	"rls/internal/testenv"
 )
 
+// transcript runs each command, and returns everything that a terminal would show, with the exit codes.
 func transcript(t *testing.T, commands ...string) string {
 	var out strings.Builder
 	for _, command := range commands {
 		fmt.Fprintln(&out, "$ rls", command)
-		fmt.Fprintf(&out, "[exit %d]\n\n", run(t.Context(), strings.Fields("rls "+command), &out, &out))
+		code := run(t.Context(), strings.Fields("rls "+command), &out, &out)
+		fmt.Fprintf(&out, "[exit %d]\n\n", code)
 	}
 	return out.String()
 }
@@ -45,56 +46,48 @@ func TestTools(t *testing.T) {
 
 func TestShippedFilesAreClean(t *testing.T) {
 	t.Chdir(testenv.Root())
-	if got := transcript(t, "check --strict --envoy deploy/envoy.yaml config", "test"); strings.Count(got, "[exit 0]") != 2 {
-		t.Error(got)
+	for _, command := range []string{"check --strict --envoy deploy/envoy.yaml config", "test"} {
+		got := transcript(t, command)
+		if !strings.Contains(got, "[exit 0]") {
+			t.Errorf("rls %s failed:\n%s", command, got)
+		}
 	}
 }
 
-func TestFlagWinsOverOwnVariableWhichWinsOverTheReferences(t *testing.T) {
+// A flag wins over its RLS_ variable, which wins over the variables of envoyproxy/ratelimit.
+func TestFlagPrecedence(t *testing.T) {
 	for name, value := range map[string]string{
 		"PORT": "1", "GRPC_PORT": "2", "DEBUG_PORT": "3", "RLS_GRPC": "own:2", "RLS_ADMIN": "own:3", "RUNTIME_ROOT": "/data", "EXTRA_TAGS": "a:1;2,b:x",
 	} {
 		t.Setenv(name, value)
 	}
-	for args, want := range map[string]string{
-		"rls serve --admin flag:3":   "127.0.0.1:1 own:2 flag:3 /data config false  map[a:1;2 b:x]",
-		"rls serve --config=mine":    "127.0.0.1:1 own:2 own:3 mine  false  map[a:1;2 b:x]",
-		"rls --admin flag:3":         "0.0.0.0:1 own:2 flag:3 /data config true unix:///var/run/nutcracker/ratelimit.sock map[a:1;2 b:x]",
-		"/bin/ratelimit --stray=1 x": "0.0.0.0:1 own:2 own:3 /data config true unix:///var/run/nutcracker/ratelimit.sock map[a:1;2 b:x]",
+	const referenceRedis = "unix:///var/run/nutcracker/ratelimit.sock"
+	type flags struct {
+		HTTP, GRPC, Admin, Config, ConfigStem, Redis string
+		AllowNoFiles                                 bool
+	}
+	wantTags := map[string]string{"a": "1;2", "b": "x"}
+	for args, want := range map[string]flags{
+		"rls serve --admin flag:3": {HTTP: "127.0.0.1:1", GRPC: "own:2", Admin: "flag:3", Config: "/data", ConfigStem: "config"},
+		"rls serve --config=mine":  {HTTP: "127.0.0.1:1", GRPC: "own:2", Admin: "own:3", Config: "mine"},
+		"rls --admin flag:3": {
+			HTTP: "0.0.0.0:1", GRPC: "own:2", Admin: "flag:3", Config: "/data", ConfigStem: "config", AllowNoFiles: true, Redis: referenceRedis,
+		},
+		"/bin/ratelimit --stray=1 x": {
+			HTTP: "0.0.0.0:1", GRPC: "own:2", Admin: "own:3", Config: "/data", ConfigStem: "config", AllowNoFiles: true, Redis: referenceRedis,
+		},
 	} {
-		command, _, err := parse(strings.Fields(args), nil, nil)
+		command, _, err := parse(strings.Fields(args), new(console))
 		testenv.Must(t, err)
 		c := command.Selected().Target.Interface().(serveCmd)
-		if got := fmt.Sprintln(c.HTTP, c.GRPC, c.Admin, c.Config, c.Source.ConfigStem, c.Source.AllowNoFiles, c.Redis, c.Telemetry.StatsdTags); got != want+"\n" {
-			t.Errorf("%s: got %s", args, got)
+		got := flags{
+			HTTP: c.HTTP, GRPC: c.GRPC, Admin: c.Admin, Config: c.Config, ConfigStem: c.Source.ConfigStem, AllowNoFiles: c.Source.AllowNoFiles, Redis: c.Redis,
+		}
+		if got != want {
+			t.Errorf("%s:\n got %+v\nwant %+v", args, got, want)
+		}
+		if !maps.Equal(c.Telemetry.StatsdTags, wantTags) {
+			t.Errorf("%s: the statsd tags are %v, want %v", args, c.Telemetry.StatsdTags, wantTags)
 		}
 	}
-}
-
-// generated checks the part of a page that follows its marker.
-func generated(t *testing.T, page, text string) {
-	const marker = "<!-- The rest of this page is generated: RLS_TEST_UPDATE=1 go test ./cmd/rls -->\n"
-	path := testenv.Root("docs", page)
-	written, _, _ := strings.Cut(testenv.ReadFile(t, path), marker)
-	golden.Equal(t, path, written+marker+text)
-}
-
-func TestGeneratedDocs(t *testing.T) {
-	generated(t, "reference-variables.md", "\n"+compat.Markdown())
-
-	var page strings.Builder
-	group := &kong.Group{Title: "start"}
-	for _, flag := range newParser(new(inheritance), nil, nil).Model.DefaultCmd.Flags {
-		if flag.Group != group && (flag.Group == nil || group == nil || flag.Group.Title != group.Title) {
-			if group = flag.Group; group != nil {
-				page.WriteString("\n## " + group.Title + "\n")
-			}
-			page.WriteString("\n| Flag | Default | Meaning |\n| --- | --- | --- |\n")
-		}
-		if want := "RLS_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")); len(flag.Envs) != 1 || flag.Envs[0] != want {
-			t.Errorf("--%s has the variables %v", flag.Name, flag.Envs)
-		}
-		fmt.Fprintf(&page, "| `--%s` | %s | %s |\n", flag.Name, flag.Default, strings.ReplaceAll(flag.Help, "*", `\*`))
-	}
-	generated(t, "flags.md", page.String())
 }

@@ -3,183 +3,60 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
-	"net/http"
 	"os"
 	"os/signal"
 	"runtime"
-	"strings"
-	"sync"
 	"syscall"
-	"time"
 
-	"golang.org/x/net/http/httpguts"
-
-	"rls/internal/access"
-	"rls/internal/admin"
-	"rls/internal/limiter"
-	"rls/internal/server"
-	"rls/internal/service"
-	"rls/internal/telemetry"
+	"rls/internal/app"
+	"rls/internal/compat"
 )
 
-// ballastSize calms the garbage collector, which would otherwise run a hundred times a second on a
-// heap this small. The ballast is never touched, so it takes no memory itself.
+// ballastSize is the size of an allocation that only makes the heap look larger. Without it the garbage
+// collector would run a hundred times a second under load. It is never touched, so it uses no physical memory.
 const ballastSize = 14 << 20
 
-// app is a running service.
-type app struct {
-	*serveCmd
-	log     *slog.Logger
-	metrics *telemetry.Metrics
-	limiter *limiter.Limiter
-	service *service.Service
-	loads   *loads
-	store   string
+type serveCmd struct{ app.Options }
+
+func (serveCmd) Help() string {
+	return "Example:\n\n  rls serve --config /etc/rls --redis redis://redis:6379 --grpc :8081"
 }
 
-func (c *serveCmd) Run(ctx context.Context, out *console, inherited *inheritance) error {
+func (c *serveCmd) Run(ctx context.Context, out *console, invocation compat.Invocation) error {
 	defer runtime.KeepAlive(make([]byte, ballastSize))
-	stop, reload := make(chan os.Signal, 1), make(chan os.Signal, 1)
-	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
+	ctx, releaseSignals := cancelOnStopSignal(ctx)
+	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 
-	a := &app{serveCmd: c, log: c.Telemetry.logger(out.stderr)}
-	token, err := c.token()
-	if err := errors.Join(inherited.err, c.validate(), err); err != nil {
-		return err
-	}
-	inherited.log(a.log)
-	source, err := a.limitSource(out, reload)
-	if err != nil {
-		return err
-	}
-	ports, err := a.listen(ctx)
-	if err != nil {
-		return err
-	}
-
-	ctx, cancel := context.WithCancel(ctx)
-	var background sync.WaitGroup
-	defer background.Wait()
-	defer cancel()
-	tracing, err := a.startTelemetry(ctx, &background)
-	if err != nil {
-		return err
-	}
-	if err := a.openStore(); err != nil {
-		return err
-	}
-	defer a.limiter.Close()
-
-	opts := service.Options{
-		Limiter: a.limiter, Metrics: a.metrics, Log: a.log,
-		ShadowMode: c.Answers.ShadowMode, QuotaMode: c.Answers.QuotaMode, DynamicMetadata: c.Answers.DynamicMetadata,
-		HeaderNames: service.HeaderNames{Limit: c.Answers.LimitHeader, Remaining: c.Answers.RemainingHeader, Reset: c.Answers.ResetHeader},
-	}
-	if tracing != nil {
-		opts.Tracer = tracing.Tracer("rls")
-	}
-	a.service = service.New(opts)
-	a.loads = &loads{app: a, source: source.name}
-	source.start(ctx, a.loads.apply)
-
-	srv := server.New(server.Options{
-		Service: a.service, Metrics: a.metrics, Log: a.log, Tracing: tracing, Ready: a.ready, Token: token,
-		MaxConnectionAge: c.Lifetime.MaxConnectionAge, ConnectionGrace: c.Lifetime.MaxConnectionGrace,
+	err := app.Run(ctx, c.Options, app.Process{
+		Log:        c.Telemetry.NewLogger(out.stderr),
+		Version:    buildVersion(),
+		Invocation: invocation,
+		Reload:     reload,
+		OnShutdown: releaseSignals, // A second signal then kills the process.
 	})
-	a.serve(srv, ports, token)
-
-	var pause time.Duration // someone who presses Ctrl-C has no load balancer to wait for
-	select {
-	case err = <-srv.Failed():
-	case received := <-stop:
-		if received == syscall.SIGTERM {
-			pause = c.Lifetime.DrainPause
+	if limitsErr, ok := errors.AsType[*app.LimitsError](err); ok {
+		printProblems(out.stderr, limitsErr.Problems)
+		if limitsErr.PathMissing {
+			return errors.New("there are no limits to serve; run rls init to write some, or name yours with --config")
 		}
+		return errReported
 	}
-	signal.Stop(stop) // a second signal kills
-	a.log.Info("stopping", "pause", pause)
-	srv.Stop(pause, c.Lifetime.DrainTimeout)
 	return err
 }
 
-func (c *serveCmd) validate() error {
-	var errs []error
-	if c.GRPC == "" || c.GRPC == "off" {
-		errs = append(errs, errors.New("--grpc needs an address"))
-	}
-	for _, name := range []string{c.Answers.LimitHeader, c.Answers.RemainingHeader, c.Answers.ResetHeader} {
-		if !httpguts.ValidHeaderFieldName(name) {
-			errs = append(errs, fmt.Errorf("%q cannot be a header's name", name))
+// cancelOnStopSignal returns a context that SIGTERM or Ctrl-C cancels, the latter with the cause
+// app.ErrInterrupted. Calling release restores the default handling of both signals.
+func cancelOnStopSignal(parent context.Context) (ctx context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)
+	go func() {
+		if <-signals == os.Interrupt {
+			cancel(app.ErrInterrupted)
+		} else {
+			cancel(nil)
 		}
-	}
-	for flag, d := range map[string]time.Duration{
-		"redis-timeout": c.Store.RedisTimeout, "statsd-interval": c.Telemetry.StatsdInterval,
-		"xds-min-backoff": c.Source.XDSMinBackoff, "xds-max-backoff": c.Source.XDSMaxBackoff,
-	} {
-		if d <= 0 {
-			errs = append(errs, fmt.Errorf("--%s must be above 0", flag))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (i *inheritance) log(log *slog.Logger) {
-	if len(i.Used) > 0 {
-		log.Info("reading variables of envoyproxy/ratelimit", "names", strings.Join(i.Used, ","))
-	}
-	if len(i.Ignored) > 0 {
-		log.Warn("these variables tune nothing in rls, and are ignored", "names", strings.Join(i.Ignored, ","))
-	}
-	if i.strayArgs > 0 {
-		log.Warn("the arguments are not flags of rls, and all are ignored", "count", i.strayArgs)
-	}
-}
-
-func (a *app) serve(srv *server.Server, ports ports, token string) {
-	srv.ServeGRPC(ports.grpc)
-	where := []any{"grpc", ports.grpc.Addr().String()}
-	if ports.http != nil {
-		srv.ServeJSON(ports.http)
-		where = append(where, "http", ports.http.URL())
-	}
-	if ports.admin != nil {
-		policy := access.Policy{Token: token, Loopback: ports.admin.Loopback()}
-		srv.ServeHandler(ports.admin, admin.Handler(admin.Options{Service: a.service, Metrics: a.metrics, Access: policy, State: a.state}))
-		where = append(where, "admin", ports.admin.URL())
-	}
-	if ports.metrics != nil {
-		metrics := access.Policy{Token: token, Loopback: ports.metrics.Loopback()}.OwnHost(a.metrics.Handler())
-		srv.ServeHandler(ports.metrics, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path != a.Telemetry.MetricsPath {
-				http.NotFound(w, r)
-				return
-			}
-			metrics.ServeHTTP(w, r)
-		}))
-		where = append(where, "metrics", ports.metrics.URL())
-	}
-	a.log.Info("serving", where...)
-}
-
-// ready does not by default depend on Redis: on_store_error can answer only if Envoy still calls.
-func (a *app) ready() bool {
-	switch tree, rules := a.service.Tree(), a.Lifetime; {
-	case rules.HealthyNeedsStore && a.limiter.Err() != nil:
-		return false
-	case rules.HealthyNeedsDomain:
-		return tree != nil && len(tree.Domains) > 0
-	default:
-		return tree != nil || rules.HealthyBeforeLimits
-	}
-}
-
-func (a *app) state() admin.State {
-	state := admin.State{Version: buildVersion(), ShadowMode: a.Answers.ShadowMode, Store: a.store, Source: a.loads.source, Reload: a.loads.last.Load()}
-	if err := a.limiter.Err(); err != nil {
-		state.StoreError = err.Error()
-	}
-	return state
+	}()
+	return ctx, func() { signal.Stop(signals) }
 }

@@ -9,13 +9,43 @@ import (
 )
 
 type testCmd struct {
-	Paths []string `arg:"" optional:"" name:"path" default:"config" sep:"none" help:"Test files, or directories that hold them."`
+	Paths []string `arg:"" optional:"" name:"path" default:"${config_dir}" sep:"none" help:"Test files, or directories that hold them."`
 	jsonFlag
-	Defaults defaultsFlags `embed:"" group:"Defaults of inherited fields, as given to serve"`
+	limitFlags
 }
 
 func (testCmd) Help() string {
 	return "limits_test.yaml tests the limits.yaml beside it. It exits 1 if a test fails.\n\nExample:\n\n  rls test config"
+}
+
+func (c *testCmd) Run(ctx context.Context, out *console) error {
+	// The slices are not nil, so that JSON shows them as [] when they are empty.
+	result := testResult{Tests: []scenario.Result{}, Problems: config.Problems{}}
+	for _, path := range c.Paths {
+		files, err := config.FindSuites(path)
+		if err != nil {
+			result.Problems = append(result.Problems, config.FileProblem(path, err))
+		}
+		for _, file := range files {
+			result.add(c.runFile(ctx, file))
+		}
+	}
+	return out.report(c.jsonFlag, result)
+}
+
+// runFile runs the tests of one file, unless that file or its limits have errors.
+func (c *testCmd) runFile(ctx context.Context, path string) ([]scenario.Result, config.Problems) {
+	source, err := config.ReadSource(path)
+	if err != nil {
+		return nil, config.Problems{config.FileProblem(path, err)}
+	}
+	suite, problems := config.LoadSuite(source)
+	tree, limitProblems := c.loadLimits(suite.Limits.Path)
+	problems = append(problems, limitProblems.Errors()...)
+	if len(problems.Errors()) > 0 {
+		return nil, problems
+	}
+	return scenario.Run(ctx, tree, suite.Scenarios), problems
 }
 
 type testResult struct {
@@ -25,53 +55,34 @@ type testResult struct {
 	Problems config.Problems   `json:"problems"`
 }
 
-func (c *testCmd) Run(ctx context.Context, out *console) error {
-	result := testResult{Tests: []scenario.Result{}, Problems: config.Problems{}}
-	for _, path := range c.Paths {
-		files, err := config.FindSuites(path)
-		if err != nil {
-			result.Problems = append(result.Problems, config.FileProblem(path, err))
-		}
-		for _, file := range files {
-			tests, problems := c.runFile(ctx, file)
-			result.Tests, result.Problems = append(result.Tests, tests...), append(result.Problems, problems...)
-		}
-	}
-	for _, test := range result.Tests {
+func (r *testResult) add(tests []scenario.Result, problems config.Problems) {
+	r.Tests = append(r.Tests, tests...)
+	r.Problems = append(r.Problems, problems...)
+	for _, test := range tests {
 		if test.Failure == nil {
-			result.Passed++
+			r.Passed++
 		} else {
-			result.Failed++
+			r.Failed++
 		}
 	}
-
-	errors := len(result.Problems.Errors())
-	return out.show(c.jsonFlag, result, result.Failed+errors == 0, func() {
-		printProblems(out.stdout, result.Problems)
-		for _, test := range result.Tests {
-			if f := test.Failure; f != nil {
-				out.printf("%s %s\n     %s wanted %s, got %s\n", red("FAIL"), test.Name, bold(f.At, ":"), f.Wanted, f.Got)
-			} else {
-				out.printf("%s   %s\n", green("ok"), test.Name)
-			}
-		}
-		summary := fmt.Sprintf("%d passed, %d failed", result.Passed, result.Failed)
-		if errors > 0 {
-			summary += ", " + plural(errors, "error")
-		}
-		out.printf("%s\n", summary)
-	})
 }
 
-func (c *testCmd) runFile(ctx context.Context, path string) ([]scenario.Result, config.Problems) {
-	source, err := config.ReadSource(path)
-	if err != nil {
-		return nil, config.Problems{config.FileProblem(path, err)}
+func (r testResult) succeeded() bool { return r.Failed == 0 && len(r.Problems.Errors()) == 0 }
+
+func (r testResult) printText(out *console) {
+	printProblems(out.stdout, r.Problems)
+	for _, test := range r.Tests {
+		failure := test.Failure
+		if failure == nil {
+			out.printf("%s   %s\n", green("ok"), test.Name)
+		} else {
+			out.printf("%s %s\n     %s wanted %s, got %s\n", red("FAIL"), test.Name, bold(failure.At, ":"), failure.Wanted, failure.Got)
+		}
 	}
-	suite, problems := config.LoadSuite(source)
-	tree, ofLimits := loadLimits(c.Defaults, suite.Limits.Path)
-	if problems = append(problems, ofLimits.Errors()...); len(problems.Errors()) > 0 {
-		return nil, problems
+	summary := fmt.Sprintf("%d passed, %d failed", r.Passed, r.Failed)
+	errorCount := len(r.Problems.Errors())
+	if errorCount > 0 {
+		summary += ", " + plural(errorCount, "error")
 	}
-	return scenario.Run(ctx, tree, suite.Scenarios), problems
+	out.printf("%s\n", summary)
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTranslate(t *testing.T) {
-	for _, c := range [][3]string{
+	tests := []struct{ environ, flag, want string }{
 		{"HOST=:: PORT=", "http", "[::]:8080"},
 		{"GRPC_UDS=/run/rls.sock", "grpc", "unix:/run/rls.sock"},
 		{"", "config", "/srv/runtime_data/current"},
@@ -29,22 +29,36 @@ func TestTranslate(t *testing.T) {
 		{"GRPC_SERVER_TLS_CERT=unused", "tls-cert", ""},
 		{"CONFIG_GRPC_XDS_NODE_METADATA=b=2,dropped,a=1", "xds-node-metadata", "a=1;b=2"},
 		{"PROMETHEUS_MAPPER_YAML=/no/such/file", "metrics-mapping", ""},
-	} {
-		got, err := Parse(strings.Fields(c[0])).Translate(true)
-		if err != nil || got.Flags[c[1]] != c[2] {
-			t.Errorf("%s: --%s is %q, want %q; error %v", c[0], c[1], got.Flags[c[1]], c[2], err)
+	}
+	for _, test := range tests {
+		got, err := Parse(strings.Fields(test.environ)).Translate(true)
+		if err != nil {
+			t.Errorf("%s: Translate failed: %v", test.environ, err)
+		}
+		if got.Flags[test.flag] != test.want {
+			t.Errorf("%s: --%s is %q, want %q", test.environ, test.flag, got.Flags[test.flag], test.want)
 		}
 		if _, err := limiter.ParseRedisURL(got.Flags["redis"]); err != nil {
-			t.Errorf("%s: %v", c[0], err)
+			t.Errorf("%s: --redis does not parse: %v", test.environ, err)
 		}
 	}
 }
 
-func TestAnOrdinaryShellChangesNothing(t *testing.T) {
-	if got, err := Parse([]string{"PATH=/bin", "REDIS_URL="}).Translate(false); err != nil || len(got.Flags) > 0 {
-		t.Errorf("got %v, %v", got, err)
+func TestOrdinaryEnvironmentSetsNoFlags(t *testing.T) {
+	got, err := Parse([]string{"PATH=/bin", "REDIS_URL="}).Translate(false)
+	if err != nil {
+		t.Errorf("Translate failed: %v", err)
 	}
-	if Parse([]string{"HOST=laptop", "PORT=3000"}).Present() || !Parse([]string{"RUNTIME_ROOT=/data"}).Present() {
-		t.Error("the reference's variables were not told from common ones")
+	if len(got.Flags) > 0 {
+		t.Errorf("got the flags %v, want none", got.Flags)
+	}
+}
+
+func TestIsReferenceDeployment(t *testing.T) {
+	if Parse([]string{"HOST=laptop", "PORT=3000"}).IsReferenceDeployment() {
+		t.Error("HOST and PORT alone were taken for a deployment of the reference")
+	}
+	if !Parse([]string{"RUNTIME_ROOT=/data"}).IsReferenceDeployment() {
+		t.Error("RUNTIME_ROOT was not taken for a deployment of the reference")
 	}
 }
