@@ -65,8 +65,10 @@ func (r *Rules) Series(domain string, rule *descriptors.Node, entries []descript
 		return r.rules[rule.Index].series
 	}
 	key := perValueKey{domain: domain}
-	fallback := r.domains[domain].overflow
-	if rule != nil {
+	var fallback *Series
+	if rule == nil {
+		fallback = r.domains[domain].overflow
+	} else {
 		key.parent = r.rules[rule.Index].series
 		fallback = key.parent
 	}
