@@ -20,8 +20,8 @@ import (
 	"rls/internal/telemetry"
 )
 
-// ErrInterrupted, as the cause of the cancellation of Run's context, skips the drain pause. Someone who
-// presses Ctrl-C has no load balancer to wait for.
+// ErrInterrupted makes Run skip the drain pause if it is the cause of the context's cancellation. Someone
+// who presses Ctrl-C has no load balancer to wait for.
 var ErrInterrupted = errors.New("interrupted")
 
 // Process is what the server needs from the program that runs it. Only Log is required.
