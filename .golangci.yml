@@ -14,8 +14,9 @@ linters:
           files: ["**/internal/descriptors/*", "!$test"]
           deny: [{pkg: os, desc: the tree is pure}, {pkg: rls/internal/config, desc: config imports the tree}, {pkg: rls/internal/limiter, desc: the tree knows no counters}]
         limiter:
-          files: ["**/internal/limiter/*", "!$test"]
-          deny: [{pkg: rls/, desc: the limiter stands alone}, {pkg: github.com/envoyproxy, desc: the limiter knows nothing of Envoy}]
+          list-mode: strict
+          files: ["**/internal/limiter/**", "!$test"]
+          allow: [$gostd, golang.org/x/time, rls/internal/limiter, rls/internal/store$]
         testenv:
           files: ["**/internal/**", "**/cmd/**", "!$test"]
           deny: [{pkg: rls/internal/testenv, desc: "it is for tests, the benchmark and the demo"}]

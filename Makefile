@@ -8,9 +8,9 @@ test: ## every test, with the race detector; installs the programs that they nee
 	scripts/tools.sh cc redis-server envoy nutcracker node chromium helm docker-compose
 	RLS_TEST_ALL=1 go test -race -count=1 -p=1 -timeout=30m ./...
 
-test-valkey: ## the limiter's tests again, on Valkey
+test-valkey: ## the stores' tests again, on Valkey
 	scripts/tools.sh valkey-server envoy nutcracker
-	RLS_TEST_ALL=1 RLS_TEST_REDIS=valkey-server go test -count=1 ./internal/limiter
+	RLS_TEST_ALL=1 RLS_TEST_REDIS=valkey-server go test -count=1 ./internal/store
 
 lint:
 	scripts/tools.sh golangci-lint

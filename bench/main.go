@@ -15,11 +15,12 @@ import (
 )
 
 type bench struct {
-	Suites    []string      `arg:"" optional:"" default:"workloads" enum:"all,workloads,latency,store,interfaces,envoy,rules,faults" help:"Any of ${enum}."`
+	Suites    []string      `arg:"" optional:"" default:"workloads" enum:"all,workloads,latency,cluster,store,interfaces,envoy,rules,faults" help:"Any of ${enum}."`
 	Reference string        `type:"existingfile" help:"The binary of envoyproxy/ratelimit. It runs at its defaults, and tuned."`
 	Tuning    string        `default:"REDIS_POOL_SIZE=2 GOGC=800 LOCAL_CACHE_SIZE_IN_BYTES=10000000 DISABLE_STATS=true" help:"Its tuning."`
 	Peer      []string      `sep:"none" placeholder:"'NAME BINARY VAR=VALUE...'" help:"Any other service that reads its variables."`
 	RLS       string        `name:"rls" type:"existingfile" help:"The binary of rls; by default this checkout is built."`
+	Only      []string      `placeholder:"WORKLOAD" help:"Run only these workloads of the cluster suite."`
 	Rounds    int           `default:"3" help:"Measurements of each figure, of which the median is printed."`
 	Length    time.Duration `default:"3s" help:"The length of a measurement."`
 	WarmUp    time.Duration `default:"1s" help:"The load before it."`
@@ -43,7 +44,7 @@ func main() {
 			name string
 			run  func(*testenv.Session)
 		}{
-			{"workloads", b.workloads}, {"latency", b.latency}, {"store", b.store}, {"interfaces", b.interfaces},
+			{"workloads", b.workloads}, {"latency", b.latency}, {"cluster", b.cluster}, {"store", b.store}, {"interfaces", b.interfaces},
 			{"envoy", b.envoy}, {"rules", b.rules}, {"faults", b.faults},
 		} {
 			if slices.Contains(b.Suites, suite.name) || slices.Contains(b.Suites, "all") {

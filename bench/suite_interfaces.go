@@ -29,13 +29,6 @@ func (b *bench) interfaces(s *testenv.Session) {
 	report("gRPC under TLS", b.compareOn(s, b.contenders, overTLS, b.redis,
 		"GRPC_SERVER_USE_TLS=true", "GRPC_SERVER_TLS_CERT="+certs.Cert, "GRPC_SERVER_TLS_KEY="+certs.Key))
 
-	s.Scope(func(s *testenv.Session) {
-		cluster := testenv.StartCluster(s, testenv.RedisOptions{}, false)
-		_, seeds, _ := strings.Cut(cluster.URL(), "://")
-		for _, w := range []workload{spread, edge, hot, flood} {
-			report("Cluster of three, "+w.name, b.compareOn(s, b.contenders, w.overGRPC(), cluster.Masters, "REDIS_TYPE=cluster", "REDIS_URL="+seeds))
-		}
-	})
 	for _, w := range []workload{manyDescriptors(10), manyDescriptors(100), longValues(1000), longValues(30_000)} {
 		report(w.name, b.compareOn(s, b.contenders, w.overGRPC(), b.redis))
 	}

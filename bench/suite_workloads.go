@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"rls/internal/testenv"
 )
@@ -15,9 +16,7 @@ func (b *bench) workloads(s *testenv.Session) {
 	for i, w := range four {
 		results[i] = b.compareOn(s, contenders, w.overGRPC(), b.redis)
 		for j, f := range results[i] {
-			if f.failed > 0 {
-				s.Fatalf("%s failed %s of its calls on %s", contenders[j].name, percent(f.failed), w.name)
-			}
+			requireNoFailures(s, contenders[j], w, f)
 			row(w.name, contenders[j].name, thousands(f.rate), milliseconds(f.p50), milliseconds(f.p99),
 				tenths(f.cpu), tenths(f.redisCPU), fmt.Sprintf("%.3f", f.redisReads), percent(f.denied), thousands(f.residentMiB))
 		}
@@ -47,5 +46,28 @@ func (b *bench) latency(s *testenv.Session) {
 		for i, f := range b.compareOn(s, b.contenders, way.load, b.redis) {
 			row(way.name, b.contenders[i].name, milliseconds(f.p50), milliseconds(f.p99), tenths(f.cpu), tenths(f.redisCPU))
 		}
+	}
+}
+
+func (b *bench) cluster(s *testenv.Session) {
+	heading("On a Cluster of three", "Workload", "Service", "Decisions/s", "p99 ms", "CPU µs", "Redis CPU µs")
+	cluster := testenv.StartCluster(s, testenv.RedisOptions{}, false)
+	_, seeds, _ := strings.Cut(cluster.URL(), "://")
+	for _, w := range b.selected(spread, edge, hot, flood) {
+		for i, f := range b.compareOn(s, b.contenders, w.overGRPC(), cluster.Masters, "REDIS_TYPE=cluster", "REDIS_URL="+seeds) {
+			requireNoFailures(s, b.contenders[i], w, f)
+			row(w.name, b.contenders[i].name, thousands(f.rate), milliseconds(f.p99), tenths(f.cpu), tenths(f.redisCPU))
+		}
+	}
+}
+
+// selected leaves out the workloads that --only does not name.
+func (b *bench) selected(all ...workload) []workload {
+	return slices.DeleteFunc(all, func(w workload) bool { return len(b.Only) > 0 && !slices.Contains(b.Only, w.name) })
+}
+
+func requireNoFailures(s *testenv.Session, c contender, w workload, f figures) {
+	if f.failed > 0 {
+		s.Fatalf("%s failed %s of its calls on %s", c.name, percent(f.failed), w.name)
 	}
 }

@@ -43,12 +43,12 @@ func (c *checkCmd) Run(out *console) error {
 func shadowedRuleWarnings(tree *descriptors.Tree) config.Problems {
 	const maxWarnings = 100
 	var warnings config.Problems
-	gaps := tree.Gaps()
-	for _, gap := range gaps[:min(len(gaps), maxWarnings)] {
+	shadowed := tree.ShadowedRules()
+	for _, s := range shadowed[:min(len(shadowed), maxWarnings)] {
 		message := fmt.Sprintf(
 			"%s escapes the rule %s at %s, since a match never goes back to a more general node; repeat that rule here, as unlimited if that is meant",
-			gap.Specific.Path(), gap.Lacks.Path(), gap.Lacks.At)
-		warnings = append(warnings, config.Problem{Position: gap.Specific.At, Warning: true, Message: message})
+			s.ShadowedBy.Path(), s.Rule.Path(), s.Rule.At)
+		warnings = append(warnings, config.Problem{Position: s.ShadowedBy.At, Warning: true, Message: message})
 	}
 	return warnings
 }

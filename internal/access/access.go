@@ -26,7 +26,7 @@ func (p Policy) Trusted() bool { return p.Token != "" || p.Loopback }
 func (p Policy) Guard(next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	if p.Token == "" {
-		return p.OwnHost(next)
+		return p.RequireLocalHost(next)
 	}
 	want := sha256.Sum256([]byte(p.Token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -53,10 +53,10 @@ func presentedToken(r *http.Request) string {
 	return ""
 }
 
-// OwnHost protects a loopback port that has no token against DNS rebinding, by rejecting any Host other than
+// RequireLocalHost protects a loopback port that has no token against DNS rebinding, by rejecting any Host other than
 // localhost or an IP address. Otherwise a web site could point its own name at 127.0.0.1, and its pages could then
 // read the responses.
-func (p Policy) OwnHost(next http.Handler) http.Handler {
+func (p Policy) RequireLocalHost(next http.Handler) http.Handler {
 	if !p.Loopback || p.Token != "" {
 		return next
 	}

@@ -28,8 +28,8 @@ type Options struct {
 // Handler serves the admin port.
 func Handler(opts Options) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/metrics", opts.Access.OwnHost(opts.Metrics.Handler()))
-	mux.Handle("/rlconfig", opts.Access.OwnHost(http.HandlerFunc(opts.rlconfig)))
+	mux.Handle("/metrics", opts.Access.RequireLocalHost(opts.Metrics.Handler()))
+	mux.Handle("/rlconfig", opts.Access.RequireLocalHost(http.HandlerFunc(opts.rlconfig)))
 	if opts.Access.Trusted() {
 		mux.Handle("/", opts.Access.Guard(opts.operatorRoutes()))
 	} else {

@@ -18,7 +18,7 @@ func (o Options) rlconfig(w http.ResponseWriter, _ *http.Request) {
 	for _, rule := range tree.Rules {
 		levels := []string{rule.Domain.Name}
 		for _, node := range rule.Lineage() {
-			levels = append(levels, node.Joined())
+			levels = append(levels, node.ReferenceName())
 		}
 		name := strings.ReplaceAll(strings.Join(levels, "."), "\n", " ")
 		for _, limit := range rule.Limits {

@@ -20,6 +20,8 @@ type State struct {
 	Version    string `json:"version"`
 	ShadowMode bool   `json:"shadow_mode"`
 	Store      string `json:"store"`
+	// StoreMode says which counters one script may reach.
+	StoreMode string `json:"store_mode"`
 	// StoreError is empty while the store is up.
 	StoreError string `json:"store_error"`
 	// Source says where the limits come from.

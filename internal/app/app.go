@@ -5,6 +5,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,6 +16,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"rls/internal/compat"
+	"rls/internal/descriptors"
+	"rls/internal/limiter"
 	"rls/internal/server"
 	"rls/internal/service"
 	"rls/internal/telemetry"
@@ -43,7 +46,7 @@ type app struct {
 	process  Process
 	token    string
 	metrics  *telemetry.Metrics
-	store    store
+	limiter  *limiter.Limiter
 	service  *service.Service
 	reloader *reloader
 }
@@ -57,6 +60,10 @@ func Run(ctx context.Context, opts Options, process Process) error {
 		return err
 	}
 	process.Invocation.Log(log)
+	if process.Invocation.AsReference || opts.Source.XDS != "" {
+		// Whoever wrote these limits expects costs to be counted as envoyproxy/ratelimit counts them.
+		opts.Defaults.Cost = cmp.Or(opts.Defaults.Cost, descriptors.Calendar)
+	}
 
 	// Reloads and exporters must keep running while calls drain, so they do not end with ctx.
 	backgroundCtx, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
@@ -80,14 +87,13 @@ func Run(ctx context.Context, opts Options, process Process) error {
 	if err != nil {
 		return err
 	}
-	store, err := openStore(&opts, metrics, log)
+	counters, err := openLimiter(&opts, metrics, log)
 	if err != nil {
 		return err
 	}
-	defer store.limiter.Close()
-	metrics.WatchStore(store.isUp)
+	defer counters.Close()
 
-	a := &app{opts: opts, process: process, token: token, metrics: metrics, store: store}
+	a := &app{opts: opts, process: process, token: token, metrics: metrics, limiter: counters}
 	a.service = a.newService(tracing)
 	a.reloader = &reloader{service: a.service, metrics: metrics, log: log, sourceName: source.name()}
 	source.start(backgroundCtx, a.reloader.apply)
@@ -100,7 +106,7 @@ func Run(ctx context.Context, opts Options, process Process) error {
 func (a *app) newService(tracing trace.TracerProvider) *service.Service {
 	answers := a.opts.Answers
 	opts := service.Options{
-		Limiter:         a.store.limiter,
+		Limiter:         a.limiter,
 		Metrics:         a.metrics,
 		Log:             a.process.Log,
 		ShadowMode:      answers.ShadowMode,

@@ -8,6 +8,8 @@ import (
 
 	"rls/internal/compat"
 	"rls/internal/descriptors"
+	"rls/internal/service"
+	"rls/internal/store"
 	"rls/internal/telemetry"
 )
 
@@ -27,11 +29,11 @@ func FlagDefaults() map[string]string {
 
 		"algorithm":      string(descriptors.DefaultSettings.Algorithm),
 		"on_store_error": string(descriptors.DefaultSettings.OnStoreError),
-		"cost":           string(descriptors.DefaultSettings.Cost),
+		"redis_timeout":  store.DefaultTimeout.String(),
 
-		"limit_header":     "RateLimit-Limit",
-		"remaining_header": "RateLimit-Remaining",
-		"reset_header":     "RateLimit-Reset",
+		"limit_header":     service.DefaultHeaderNames.Limit,
+		"remaining_header": service.DefaultHeaderNames.Remaining,
+		"reset_header":     service.DefaultHeaderNames.Reset,
 
 		"near_limit_ratio": fmt.Sprint(telemetry.DefaultNearLimitRatio),
 	}

@@ -2,13 +2,16 @@ package app
 
 import "rls/internal/admin"
 
-// ready reports whether the server should receive calls. By default it does not depend on Redis, because
-// on_store_error can take effect only if Envoy keeps calling while Redis is down.
+// ready reports whether the server should receive calls.
+//
+// A server whose store has never worked is not ready, so that a wrong address or password stops a
+// rollout. A later outage does not make it unready by default, because on_store_error can take effect
+// only if Envoy keeps calling.
 func (a *app) ready() bool {
 	opts := a.opts.Lifecycle
 	tree := a.service.Tree()
 	switch {
-	case opts.HealthyNeedsStore && !a.store.isUp():
+	case !a.limiter.HasWorked(), opts.HealthyNeedsStore && a.limiter.Err() != nil:
 		return false
 	case opts.HealthyNeedsDomain:
 		return tree != nil && len(tree.Domains) > 0
@@ -19,14 +22,16 @@ func (a *app) ready() bool {
 
 // state describes the process for the status page.
 func (a *app) state() admin.State {
+	stats := a.limiter.Stats()
 	state := admin.State{
 		Version:    a.process.Version,
 		ShadowMode: a.opts.Answers.ShadowMode,
-		Store:      a.store.name,
+		Store:      stats.Store,
+		StoreMode:  string(stats.Mode),
 		Source:     a.reloader.sourceName,
 		Reload:     a.reloader.lastAttempt.Load(),
 	}
-	if err := a.store.limiter.Err(); err != nil {
+	if err := a.limiter.Err(); err != nil {
 		state.StoreError = err.Error()
 	}
 	return state

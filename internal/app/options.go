@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -41,12 +42,17 @@ type RuleDefaults struct {
 	Algorithm       descriptors.Algorithm `default:"${algorithm}" enum:"sliding,fixed,token_bucket" help:"Rate limiting algorithm: ${enum}."`
 	ResponseHeaders bool                  `help:"Add RateLimit-Limit, -Remaining and -Reset to every answer."`
 	OnStoreError    descriptors.Policy    `default:"${on_store_error}" enum:"error,allow,deny" help:"What to answer when Redis fails: ${enum}."`
-	Cost            descriptors.Cost      `default:"${cost}" enum:"postpaid,prepaid" help:"Whether a descriptor's own cost is already spent when it is reported: ${enum}."`
+	Cost            descriptors.Cost      `default:"" enum:",postpaid,prepaid,calendar" placeholder:"MODE" help:"How a descriptor's own cost is counted: postpaid, prepaid or calendar. The default is postpaid, or calendar with --xds and when rls is started as envoyproxy/ratelimit."`
 }
 
 // Settings returns the defaults in the form that the limit loader takes.
 func (d RuleDefaults) Settings() descriptors.Settings {
-	return descriptors.Settings{Algorithm: d.Algorithm, ResponseHeaders: d.ResponseHeaders, OnStoreError: d.OnStoreError, Cost: d.Cost}
+	return descriptors.Settings{
+		Algorithm:       d.Algorithm,
+		ResponseHeaders: d.ResponseHeaders,
+		OnStoreError:    d.OnStoreError,
+		Cost:            cmp.Or(d.Cost, descriptors.DefaultSettings.Cost),
+	}
 }
 
 // AnswerOptions change what the service answers.
@@ -61,7 +67,7 @@ type AnswerOptions struct {
 
 // StoreOptions configure the store that holds the counters.
 type StoreOptions struct {
-	RedisTimeout      time.Duration    `default:"1s" help:"Maximum wait for a reply from Redis."`
+	RedisTimeout      time.Duration    `default:"${redis_timeout}" help:"Maximum wait for a reply from Redis. A call with an earlier deadline is answered before that."`
 	RedisPasswordFile string           `placeholder:"FILE" help:"File that holds the Redis password. It is read for each new connection."`
 	RedisTLS          ClientTLSOptions `embed:"" prefix:"redis-tls-"`
 	RedisPerSecond    string           `placeholder:"URL" help:"A second Redis, for the limits whose window is one second."`
@@ -106,7 +112,7 @@ type SourceOptions struct {
 type LifecycleOptions struct {
 	HealthyBeforeLimits bool          `help:"Report healthy even before the first limits have arrived by xDS."`
 	HealthyNeedsDomain  bool          `help:"Report unhealthy while the limits have no domain."`
-	HealthyNeedsStore   bool          `help:"Report unhealthy while Redis is not answering."`
+	HealthyNeedsStore   bool          `help:"Report unhealthy whenever Redis is not answering. By default, that is so only until it has answered once."`
 	MaxConnectionAge    time.Duration `default:"5m" help:"Age at which a gRPC client is told to reconnect. This spreads clients over new replicas."`
 	MaxConnectionGrace  time.Duration `default:"5m" help:"Time that open calls get to finish once their connection reaches its maximum age."`
 	DrainPause          time.Duration `default:"3s" help:"Time after SIGTERM during which the service reports unhealthy but still takes calls."`

@@ -70,7 +70,7 @@ func (a *app) servePorts(srv *server.Server, ports []namedPort) {
 		case adminPort:
 			srv.ServeHandler(port.Port, admin.Handler(admin.Options{Service: a.service, Metrics: a.metrics, Access: policy, State: a.state}))
 		case metricsPort:
-			srv.ServeHandler(port.Port, onlyPath(a.opts.Telemetry.MetricsPath, policy.OwnHost(a.metrics.Handler())))
+			srv.ServeHandler(port.Port, onlyPath(a.opts.Telemetry.MetricsPath, policy.RequireLocalHost(a.metrics.Handler())))
 		}
 		addresses = append(addresses, slog.String(port.name, address))
 	}

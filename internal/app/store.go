@@ -6,71 +6,60 @@ import (
 	"log/slog"
 
 	"rls/internal/limiter"
+	"rls/internal/store/embedded"
+	"rls/internal/store/redis"
 	"rls/internal/telemetry"
 )
 
 // embeddedStore is the value of --redis that keeps the counters in this process.
 const embeddedStore = "embedded"
 
-// store is the limiter, with a description of where it keeps its counters.
-type store struct {
-	limiter *limiter.Limiter
-	// name is shown on the status page.
-	name string
-}
-
-func (s store) isUp() bool { return s.limiter.Err() == nil }
-
-// openStore creates the limiter, which the caller must close. Redis does not have to be reachable yet.
-func openStore(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (store, error) {
+// openLimiter creates the limiter, which the caller must close. Redis does not have to be reachable yet.
+func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*limiter.Limiter, error) {
 	secret, secretErr := readSecret(opts.Store.KeySecret, opts.Store.KeySecretFile)
-	redis, redisErr := opts.Store.redisConfig("redis", opts.Redis, log)
-	perSecond, perSecondErr := opts.Store.redisConfig("redis-per-second", opts.Store.RedisPerSecond, log)
-	if err := errors.Join(secretErr, redisErr, perSecondErr); err != nil {
-		return store{}, err
+	mainConfig, mainErr := opts.Store.redisConfig("redis", opts.Redis, log)
+	perSecondConfig, perSecondErr := opts.Store.redisConfig("redis-per-second", opts.Store.RedisPerSecond, log)
+	if err := errors.Join(secretErr, mainErr, perSecondErr); err != nil {
+		return nil, err
 	}
 
-	name := embeddedStore
-	if redis != nil {
-		name = redis.String()
-		log.Info("counting in Redis", "url", name)
+	limiterOpts := limiter.Options{Secret: secret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
+	redisOpts := redis.Options{Prefix: opts.Store.KeyPrefix, Timeout: opts.Store.RedisTimeout, Log: log}
+	if mainConfig != nil {
+		log.Info("counting in Redis", "url", mainConfig.String())
+		limiterOpts.Store = redis.Open(mainConfig, redisOpts)
 	} else {
 		log.Info("counting in the embedded store: counts are this process's alone, and end with it")
+		limiterOpts.Store = embedded.New(nil)
 	}
-	limiterOpts := limiter.Options{
-		Redis:     redis,
-		PerSecond: perSecond,
-		Prefix:    opts.Store.KeyPrefix,
-		Secret:    secret,
-		Timeout:   opts.Store.RedisTimeout,
-		Log:       log,
-		OnBatch:   metrics.ObserveBatch,
+	if perSecondConfig != nil {
+		limiterOpts.PerSecond = redis.Open(perSecondConfig, redisOpts)
 	}
-	return store{limiter: limiter.New(limiterOpts), name: name}, nil
+	return limiter.New(limiterOpts), nil
 }
 
 // redisConfig combines the URL of a flag with the password file and the TLS options. It returns nil if
 // the flag names no Redis.
-func (o StoreOptions) redisConfig(flag, url string, log *slog.Logger) (*limiter.Redis, error) {
+func (o StoreOptions) redisConfig(flag, url string, log *slog.Logger) (*redis.Config, error) {
 	if url == "" || url == embeddedStore {
 		return nil, nil
 	}
-	redis, err := limiter.ParseRedisURL(url)
+	config, err := redis.ParseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("--%s: %w", flag, err)
 	}
-	if !redis.TLS && o.RedisTLS.isSet() {
-		log.Warn("the --redis-tls-* flags do not apply to a URL that is not rediss", "url", redis.String())
+	if !config.TLS && o.RedisTLS.isSet() {
+		log.Warn("the --redis-tls-* flags do not apply to a URL that is not rediss", "url", config.String())
 	}
-	redis.PasswordFile = o.RedisPasswordFile
-	if redis.PasswordFile != "" {
+	config.PasswordFile = o.RedisPasswordFile
+	if config.PasswordFile != "" {
 		// Each connection reads the file again. Reading it now reports a mistake at start-up.
-		if _, err := readSecretFile(redis.PasswordFile); err != nil {
+		if _, err := readSecretFile(config.PasswordFile); err != nil {
 			return nil, err
 		}
 	}
-	if redis.TLS {
-		redis.TLSConfig, err = o.RedisTLS.open(log)
+	if config.TLS {
+		config.TLSConfig, err = o.RedisTLS.open(log)
 	}
-	return redis, err
+	return config, err
 }

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"rls/internal/limiter"
+	"rls/internal/store/redis"
 )
 
 func TestTranslate(t *testing.T) {
@@ -38,7 +38,7 @@ func TestTranslate(t *testing.T) {
 		if got.Flags[test.flag] != test.want {
 			t.Errorf("%s: --%s is %q, want %q", test.environ, test.flag, got.Flags[test.flag], test.want)
 		}
-		if _, err := limiter.ParseRedisURL(got.Flags["redis"]); err != nil {
+		if _, err := redis.ParseURL(got.Flags["redis"]); err != nil {
 			t.Errorf("%s: --redis does not parse: %v", test.environ, err)
 		}
 	}

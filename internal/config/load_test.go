@@ -220,7 +220,7 @@ func FuzzLoad(f *testing.F) {
 		if tree == nil {
 			return
 		}
-		tree.Gaps()
+		tree.ShadowedRules()
 		for _, rule := range tree.Rules {
 			var entries []descriptors.Entry
 			for _, n := range rule.Lineage() {

@@ -14,7 +14,7 @@ import (
 var (
 	algorithms = []descriptors.Algorithm{descriptors.Sliding, descriptors.Fixed, descriptors.TokenBucket}
 	policies   = []descriptors.Policy{descriptors.PolicyError, descriptors.PolicyAllow, descriptors.PolicyDeny}
-	costs      = []descriptors.Cost{descriptors.Postpaid, descriptors.Prepaid}
+	costs      = []descriptors.Cost{descriptors.Postpaid, descriptors.Prepaid, descriptors.Calendar}
 )
 
 // settings applies the inheritable fields in fs on top of the inherited settings. If fs sets none, it returns the

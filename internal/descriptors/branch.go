@@ -72,7 +72,7 @@ func (n *Node) Add(child *Node) (duplicate *Node) {
 	}
 	n.Children = append(n.Children, child)
 	if strings.Contains(child.Key, "*") && child.Regex == nil {
-		n.wildcardKeys = append(n.wildcardKeys, wildcardKey{node: child, glob: parseGlob(child.Joined())})
+		n.wildcardKeys = append(n.wildcardKeys, wildcardKey{node: child, glob: parseGlob(child.ReferenceName())})
 	}
 	return nil
 }

@@ -75,7 +75,7 @@ func (t *Tree) Explain(domain string, entries []Entry) Explanation {
 		keyType := d.KeyType(e.Key)
 		if keyType.Kind == IP && !keyType.normalize(e.Value).addr.IsValid() {
 			x.Steps[i].ReadAs = "not an address (all such values share one counter)"
-		} else if normalized := keyType.Read(e.Value); normalized != e.Value {
+		} else if normalized := keyType.Normalize(e.Value); normalized != e.Value {
 			x.Steps[i].ReadAs = normalized
 		}
 	}

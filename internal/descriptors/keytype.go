@@ -74,9 +74,9 @@ func (v *normalizedValue) patternInput() string {
 	return v.unhashed
 }
 
-// Read returns the normalized form of a value, such as the hash of an e-mail address or the one address that
+// Normalize returns the normalized form of a value, such as the hash of an e-mail address or the one address that
 // counts in a forwarded-for list.
-func (t KeyType) Read(value string) string {
+func (t KeyType) Normalize(value string) string {
 	v := t.normalize(value)
 	if v.addr.IsValid() {
 		return v.addr.String()

@@ -8,7 +8,7 @@ import (
 
 const someoneHash = "72497f475e4f76d0b28f57c73a084ece576d170874eba3ee2609d9afe4b71aab"
 
-func TestRead(t *testing.T) {
+func TestNormalize(t *testing.T) {
 	twoHops := KeyType{Kind: IP, TrustedHops: 2}
 	for _, c := range []struct {
 		keyType KeyType
@@ -28,7 +28,7 @@ func TestRead(t *testing.T) {
 		{keyType: KeyType{Kind: Path}, want: "/a\xff", inputs: []string{"/A\xff", "/a%ff"}},
 	} {
 		for _, input := range c.inputs {
-			if got := c.keyType.Read(input); got != c.want {
+			if got := c.keyType.Normalize(input); got != c.want {
 				t.Errorf("%s reads %q as %q, want %q", c.keyType.Kind, input, got, c.want)
 			}
 		}
@@ -44,8 +44,8 @@ func FuzzKeyTypes(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, value, added string) {
 		for _, keyType := range []KeyType{DefaultIP, {Kind: Wallet}, {Kind: Email}} {
-			if once := keyType.Read(value); keyType.Read(once) != once {
-				t.Errorf("%s reads %q as %q, and that as %q", keyType.Kind, value, once, keyType.Read(once))
+			if once := keyType.Normalize(value); keyType.Normalize(once) != once {
+				t.Errorf("%s reads %q as %q, and that as %q", keyType.Kind, value, once, keyType.Normalize(once))
 			}
 		}
 		addr := DefaultIP.normalize(value).addr

@@ -13,9 +13,9 @@ type Match struct {
 	// Identity distinguishes the descriptor's counter from all others. It is complete only if Rule
 	// has a limit.
 	Identity []byte
-	// PrivateAddress is set if a client address was private, and LongList if a forwarded-for list
+	// PrivateAddress is set if a client address was private, and ExtraHops if a forwarded-for list
 	// was longer than the trusted hops. Both suggest that Envoy is behind a proxy it does not trust.
-	PrivateAddress, LongList bool
+	PrivateAddress, ExtraHops bool
 }
 
 // Match follows a descriptor down the tree. It builds Identity in buffer to avoid an allocation.
@@ -29,7 +29,7 @@ func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 		m.Last = n
 		m.Depth++
 		m.PrivateAddress = m.PrivateAddress || value.addr.IsPrivate()
-		m.LongList = m.LongList || value.extraHops
+		m.ExtraHops = m.ExtraHops || value.extraHops
 		if n.Exempt {
 			break
 		}

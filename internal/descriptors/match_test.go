@@ -162,14 +162,14 @@ descriptors:
   - {key: ip, value: lacks-b, descriptors: [{key: path, value: /a, rate_limit: *l}]}
   - {key: ip, value: covers-all, descriptors: [{key: path, rate_limit: *l}]}
   - {key: ip, value: let-through}
-  - {key: ip, value: exempt, exempt: true}`).Gaps()
+  - {key: ip, value: exempt, exempt: true}`).ShadowedRules()
 	if len(shadowed) != 1 {
 		t.Fatalf("got %d shadowed rules, want 1: %+v", len(shadowed), shadowed)
 	}
-	if got, want := shadowed[0].Specific.Path(), "ip=lacks-b"; got != want {
+	if got, want := shadowed[0].ShadowedBy.Path(), "ip=lacks-b"; got != want {
 		t.Errorf("the shadowing node is %s, want %s", got, want)
 	}
-	if got, want := shadowed[0].Lacks.Path(), "ip,path=/b"; got != want {
+	if got, want := shadowed[0].Rule.Path(), "ip,path=/b"; got != want {
 		t.Errorf("the shadowed rule is %s, want %s", got, want)
 	}
 }

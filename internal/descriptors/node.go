@@ -33,6 +33,7 @@ type Node struct {
 	// Index is a rule's index in Tree.Rules.
 	Index int
 
+	path         string // set on rules, since each denial needs it
 	kind         valueKind
 	order        int                // the node's index in Parent.Children
 	prefixBits   int                // the length of the range's prefix, if kind is byRange
@@ -109,8 +110,8 @@ func (n *Node) Label() string {
 	return n.Key
 }
 
-// Joined returns "key_value", or the key alone. This is the node's name in envoyproxy/ratelimit.
-func (n *Node) Joined() string {
+// ReferenceName returns "key_value", or the key alone. This is the node's name in envoyproxy/ratelimit.
+func (n *Node) ReferenceName() string {
 	if n.Value == "" {
 		return n.Key
 	}
@@ -119,6 +120,9 @@ func (n *Node) Joined() string {
 
 // Path names a node within its domain, as in "route=login,remote_address".
 func (n *Node) Path() string {
+	if n.path != "" {
+		return n.path
+	}
 	if n.Parent == nil {
 		return ""
 	}

@@ -25,14 +25,17 @@ const (
 	PolicyDeny  Policy = "deny"
 )
 
-// Cost says how to treat a descriptor's own cost above 1: as already spent (Postpaid), or as still to be spent
-// (Prepaid).
+// Cost says how to treat a descriptor's own cost above 1. Envoy does not say whether that is asked
+// for or already spent.
 type Cost string
 
-// The ways to treat a cost.
 const (
+	// Postpaid takes the cost as spent, and records it whatever the verdict.
 	Postpaid Cost = "postpaid"
-	Prepaid  Cost = "prepaid"
+	// Prepaid charges the cost only if the call is admitted.
+	Prepaid Cost = "prepaid"
+	// Calendar records the cost whatever the verdict, until the calendar window ends, as envoyproxy/ratelimit does.
+	Calendar Cost = "calendar"
 )
 
 // Settings are the fields that a node inherits from its ancestors unless it sets them itself.

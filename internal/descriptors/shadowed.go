@@ -1,24 +1,24 @@
 package descriptors
 
-// Gap is a shadowed rule: a rule at or below the node for any value of a key, which the values of a
+// ShadowedRule is a rule at or below the node for any value of a key, which the values of a
 // more specific sibling never reach. That happens when the sibling has no such rule of its own,
 // because matching does not backtrack. It has nothing to do with shadow_mode.
-type Gap struct {
-	// Specific is the node that shadows the rule.
-	Specific *Node
-	// Lacks is the rule that is shadowed.
-	Lacks *Node
+type ShadowedRule struct {
+	// ShadowedBy is the node that shadows the rule.
+	ShadowedBy *Node
+	// Rule is the rule that is shadowed.
+	Rule *Node
 }
 
 // maxShadowComparisons bounds the search for shadowed rules. Without it, many specific nodes beside
 // a general node with many children would cost the product of the two numbers.
 const maxShadowComparisons = 5_000_000
 
-// Gaps returns, for each specific node, the first rule that it shadows. A node with no limit and
+// ShadowedRules returns, for each specific node, the first rule that it shadows. A node with no limit and
 // no children is the usual way to let a value through, so it is not reported. In a very large tree
 // the result may be incomplete.
-func (t *Tree) Gaps() []Gap {
-	var shadowed []Gap
+func (t *Tree) ShadowedRules() []ShadowedRule {
+	var shadowed []ShadowedRule
 	search := shadowSearch{comparisonsLeft: maxShadowComparisons}
 	for _, d := range t.Domains {
 		for n := range d.Root.Below {
@@ -28,7 +28,7 @@ func (t *Tree) Gaps() []Gap {
 				continue
 			}
 			if rule := search.firstShadowed(n, general); rule != nil {
-				shadowed = append(shadowed, Gap{Specific: n, Lacks: rule})
+				shadowed = append(shadowed, ShadowedRule{ShadowedBy: n, Rule: rule})
 			}
 		}
 	}

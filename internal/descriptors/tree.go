@@ -47,6 +47,7 @@ func NewTree(domains []*Domain) *Tree {
 		for n := range d.Root.Below {
 			if n.IsRule() {
 				n.Index = len(t.Rules)
+				n.path = n.Path()
 				t.Rules = append(t.Rules, n)
 			}
 		}

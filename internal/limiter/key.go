@@ -3,65 +3,65 @@ package limiter
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"hash"
 	"sync"
 )
 
-// formatVersion stands in every key. It changes when stored values or identities do.
-const formatVersion = "1:"
-
-// Key names a counter: 128 bits of a hash, so that the store never sees whom it counts.
-type Key [16]byte
-
-// The last byte hashed says what a key is for. Counters use their Algorithm.
+// The last byte that is hashed says what a key is for. A counter has its algorithm there. These
+// bytes are part of the stored format, so they must not change.
 const (
-	receiptKey byte = 0x80 + iota
-	probeKey
+	receiptTag     = 0x80
+	childBucketTag = 0x82
 )
 
-// keyspace makes keys and their names in the store.
-type keyspace struct {
-	prefix string
-	macs   *sync.Pool // of *mac; nil without a secret
+// Key returns the counter of an identity under a limit. The limit's number is not part of it, so a
+// counter survives a change of that. Key may write past the length of identity, as append does.
+func (l *Limiter) Key(identity []byte, limit Limit) Key {
+	var months uint8
+	if limit.Algorithm == Fixed {
+		months = limit.Months
+	}
+	identity = binary.BigEndian.AppendUint64(identity, uint64(limit.Window.Milliseconds()))
+	return l.keys.hash(append(identity, months, byte(limit.Algorithm)))
 }
 
+// ChildKey returns the key of a token bucket that stands beside parent, and refills at another rate.
+// Two rates cannot share one bucket, because the faster would refill it for the slower.
+func (l *Limiter) ChildKey(parent Key, rate uint64) Key {
+	data := binary.BigEndian.AppendUint64(parent[:], rate)
+	return l.keys.hash(append(data, childBucketTag))
+}
+
+// keyHasher makes keys with SHA-256, or with an HMAC if there is a secret.
+type keyHasher struct {
+	macs *sync.Pool // of *mac; nil without a secret
+}
+
+// mac is an HMAC with a buffer for its sum, which would otherwise be allocated for each key.
 type mac struct {
 	hash.Hash
 	sum [sha256.Size]byte
 }
 
-func newKeyspace(prefix, secret string) *keyspace {
-	space := &keyspace{prefix: prefix + formatVersion}
-	if secret != "" {
-		space.macs = &sync.Pool{New: func() any { return &mac{Hash: hmac.New(sha256.New, []byte(secret))} }}
+func newKeyHasher(secret string) *keyHasher {
+	if secret == "" {
+		return new(keyHasher)
 	}
-	return space
+	return &keyHasher{macs: &sync.Pool{New: func() any { return &mac{Hash: hmac.New(sha256.New, []byte(secret))} }}}
 }
 
-// Key returns the counter of an identity under a limit. The limit's number takes no part, so that a
-// counter survives a change of it. Key may write past the length of identity, as append does.
-func (l *Limiter) Key(identity []byte, limit Limit) Key {
-	identity = binary.BigEndian.AppendUint64(identity, uint64(limit.Window.Milliseconds()))
-	return l.keys.hash(append(identity, limit.Months, byte(limit.Algorithm)))
-}
+// receiptKey hashes the token, so that whoever can read the store cannot use it.
+func (h *keyHasher) receiptKey(token string) Key { return h.hash(append([]byte(token), receiptTag)) }
 
-func (s *keyspace) hash(data []byte) Key {
-	if s.macs == nil {
+func (h *keyHasher) hash(data []byte) Key {
+	if h.macs == nil {
 		sum := sha256.Sum256(data)
 		return Key(sum[:])
 	}
-	m := s.macs.Get().(*mac)
-	defer s.macs.Put(m)
+	m := h.macs.Get().(*mac)
+	defer h.macs.Put(m)
 	m.Reset()
 	m.Write(data)
 	return Key(m.Sum(m.sum[:0]))
 }
-
-// appendName spells a key in an alphabet that has no braces, which would choose a Cluster slot.
-func (s *keyspace) appendName(to []byte, key Key) []byte {
-	return base64.RawURLEncoding.AppendEncode(append(to, s.prefix...), key[:])
-}
-
-func (s *keyspace) name(key Key) string { return string(s.appendName(nil, key)) }

@@ -1,7 +1,49 @@
-// Package limiter counts hits in Redis: checks in, verdicts out. It knows nothing of YAML or Envoy.
+// Package limiter decides whether a call is within its limits. Checks go in, and one verdict comes
+// out. It knows nothing of YAML, of Envoy, or of how a store is reached.
 //
-// A call's way through it is [Limiter.Decide], the flood memory, a lane that gathers calls into
-// batches, and count.lua, which holds all the counting logic.
+// # The algorithm
+//
+// A sliding window is a log of when each hit expires. A call fits if the hits that have not expired,
+// plus its own cost, are within the limit. A fixed window is the same log, with all hits expiring
+// when the calendar window ends. A token bucket stores how many tokens are missing. All three live
+// in one Lua script (package script), which runs inside the store on the store's clock. Replicas
+// therefore need not agree on the time, or know of each other.
+//
+// The script offers one thing: a transaction that charges all of its counters if they all have room,
+// and otherwise none. This package builds the rest on that:
+//
+//  1. A call that keeps being denied is answered from the denial cache (denials.go).
+//  2. Otherwise its checks become operations (plan.go), and go to the store as one transaction for
+//     each shard (attempt.go). Package batch puts many calls in each round trip.
+//  3. The verdict follows from which checks had room (verdict.go). That file alone knows what
+//     enforced, quota and shadow checks mean.
+//  4. Any difference between what was charged and what the verdict says is settled (settle.go).
+//
+// Most calls take one round trip and have nothing to settle.
+//
+// # The guarantees
+//
+// No more than the limit is admitted in any window, over any number of replicas. A denied call is
+// charged nothing, except a cost that is already spent. A client that waits for RetryAfter is
+// admitted, if nobody else uses its counters. No call is charged twice, because a transaction whose
+// outcome is unknown is never sent again. Decide returns before its caller's deadline, however slow
+// the store is.
+//
+// # What was traded for them
+//
+// An exact log takes five bytes for each hit. To bound that, hits beyond the first 128 are merged,
+// and may expire up to 2% of the window late.
+//
+// Never sending twice means that a lost reply can leave one charge that nobody was admitted for, or
+// lose one refund. Stats counts the second kind.
+//
+// On Cluster and behind a proxy, no script can reach all of a call's counters. Each shard then
+// charges provisionally, and the charges are given back if another shard has no room. So that those
+// charges do not get other clients denied, they may fill only half of a counter, and none is made
+// by a call that has a counter known to be full. Such calls look first and charge afterwards, which
+// takes up to two more round trips.
+//
+// The denial cache takes a flood off the store, but may see a refund or a reset 250 ms late.
 package limiter
 
 import (
@@ -11,32 +53,34 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"rls/internal/limiter/batch"
+	"rls/internal/store"
 )
 
 // MaxChecks is the most checks that a call may have.
 const MaxChecks = 8192
 
-// These are returned for a call that was dropped uncharged.
 var (
-	ErrOverloaded = errors.New("more calls are waiting than the store can answer in time")
-	ErrLate       = errors.New("the caller's time ran out before the call's turn")
+	// ErrOverloaded is returned for a call that was shed, uncharged.
+	ErrOverloaded = batch.ErrOverloaded
+	// ErrTimeout is returned when the store has not answered, and the caller's deadline is near.
+	ErrTimeout = errors.New("the store did not answer in time")
 )
 
-// Options configure a Limiter. The zero value counts in the embedded store.
+// Options configure a Limiter. Only Store is required.
 type Options struct {
-	// Redis is where to count; nil means the embedded store.
-	Redis *Redis
+	// Store is where to count. The Limiter closes it.
+	Store store.Store
 	// PerSecond, if not nil, takes the counters whose window is one second.
-	PerSecond *Redis
-	// Prefix starts every key.
-	Prefix string
+	PerSecond store.Store
 	// Secret, if not empty, makes keys an HMAC, which cannot be matched to a guessed address.
 	Secret string
-	// Timeout is how long the store gets to answer; 0 means a second.
+	// Timeout is how long the store gets to answer. The default is [store.DefaultTimeout].
 	Timeout time.Duration
-	// Clock, if not nil, is a virtual clock that stands in for the store's.
+	// Clock must be set if the store runs on a virtual clock, and be the same one.
 	Clock func() time.Time
-	// Log gets a line when the store goes, comes back or evicts keys; nil discards them.
+	// Log gets a line when the store goes or comes back, and when a counter was damaged.
 	Log *slog.Logger
 	// OnBatch, if not nil, is told of each round trip to the store.
 	OnBatch func(calls int, took time.Duration)
@@ -44,95 +88,87 @@ type Options struct {
 
 // Limiter decides calls. It is safe for concurrent use.
 type Limiter struct {
-	keys      *keyspace
-	main      *backend
-	perSecond *backend // main, unless Options.PerSecond is set
-	flood     *floodMemory
+	opts         Options
+	keys         *keyHasher
+	denials      *denialCache
+	fullCounters fullCounters
+	stats        stats
+
+	main *backend
+	// perSecond is the same as main, unless Options.PerSecond is set.
+	perSecond *backend
+	backends  []*backend
 }
 
-// New returns a Limiter. It waits for the store's first answer, but works without one: calls then
-// fail until the store is there.
+// New returns a Limiter. It waits for the store's first answer, but also works without one: calls
+// then fail until the store is there.
 func New(opts Options) *Limiter {
-	opts.Timeout = cmp.Or(opts.Timeout, time.Second)
+	opts.Timeout = cmp.Or(opts.Timeout, store.DefaultTimeout)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	l := &Limiter{keys: newKeyspace(opts.Prefix, opts.Secret), flood: newFloodMemory(opts.Clock)}
-	l.main = newBackend(opts.Redis, l.keys, opts)
+	l := &Limiter{opts: opts, keys: newKeyHasher(opts.Secret), denials: newDenialCache(opts.Clock)}
+	l.stats.damageLog.Interval = damageLogInterval
+	l.main = l.addBackend(opts.Store)
 	l.perSecond = l.main
 	if opts.PerSecond != nil {
-		l.perSecond = newBackend(opts.PerSecond, l.keys, opts)
+		l.perSecond = l.addBackend(opts.PerSecond)
 	}
 	return l
 }
 
-// Close lets go of the store. Calls that are still waiting fail.
+// Close gives the backlog one timeout to reach the store, and then closes the store. Calls that are
+// still waiting fail.
 func (l *Limiter) Close() error {
-	if l.perSecond == l.main {
-		return l.main.close()
+	deadline := time.Now().Add(l.opts.Timeout)
+	for l.hasSendableBacklog() && time.Now().Before(deadline) {
+		time.Sleep(time.Millisecond)
 	}
-	return errors.Join(l.main.close(), l.perSecond.close())
+	if lost := l.Stats().Backlog; lost > 0 {
+		l.opts.Log.Warn("stopping with costs, refunds or releases that the store has not taken", "count", lost)
+	}
+	var errs []error
+	for _, b := range l.backends {
+		errs = append(errs, b.close())
+	}
+	return errors.Join(errs...)
 }
 
-// Err says why the store, or a part of it, is not answering. It is nil when all is well.
-func (l *Limiter) Err() error { return cmp.Or(l.main.err(), l.perSecond.err()) }
+func (l *Limiter) hasSendableBacklog() bool {
+	for batcher := range l.batchers {
+		if batcher.Err() == nil && batcher.Backlog() > 0 {
+			return true
+		}
+	}
+	return false
+}
 
-// ForgetDenials empties the flood memory.
-func (l *Limiter) ForgetDenials() { l.flood.clear() }
+// ForgetDenials empties the denial cache.
+func (l *Limiter) ForgetDenials() { l.denials.clear() }
 
 // Decide admits or denies a call, and charges it if it is admitted.
 //
-// After an error the call was charged once or not at all. If ctx ends while the call waits for its
-// turn, only its Spent and Refund checks take effect.
+// It returns an error if the store's help was needed and did not come in time. The call's charges
+// are then given back as [Call.DeniedOnError] says, and its Spent and Refund checks take effect as
+// soon as the store can take them. A call that some check denies whatever the store holds, such as
+// one with a limit of 0, never gets an error.
 func (l *Limiter) Decide(ctx context.Context, call *Call) error {
-	call.Results, call.Denied, call.RetryAfter, call.Token, call.Remembered = call.Results[:0], false, 0, "", false
-	switch n := len(call.Checks); {
-	case n == 0:
+	call.Verdict = Verdict{Results: call.Results[:0]}
+	if len(call.Checks) == 0 {
 		return nil
-	case n > MaxChecks:
-		return fmt.Errorf("a call has %d limits; the most is %d", n, MaxChecks)
+	}
+	if len(call.Checks) > MaxChecks {
+		return fmt.Errorf("a call has %d limits; the most is %d", len(call.Checks), MaxChecks)
 	}
 
-	asked := l.flood.now()
-	if l.flood.recall(call, asked) {
+	askedAt := l.denials.now()
+	if l.denials.get(call, askedAt) {
 		return nil
 	}
-	steps := call.plan()
-	if lane := l.commonLane(steps); lane != nil {
-		if err := lane.do(ctx, &call.job); err != nil {
-			return err
-		}
-		call.conclude(steps)
-	} else if err := l.decideApart(ctx, call, steps); err != nil {
+	err := l.ask(ctx, call)
+	switch {
+	case err != nil && !call.Denied:
 		return err
-	}
-
-	if call.Denied {
-		l.flood.remember(call, asked)
-	} else {
-		call.Token = l.issueToken(ctx, call, steps)
+	case err == nil && call.Denied:
+		l.denials.put(call, askedAt)
 	}
 	return nil
-}
-
-// place is where a step must go. Steps of one place can share a run of the script.
-type place struct {
-	lane *lane
-	key  Key // set where a script may touch only one key
-}
-
-func (l *Limiter) placeOf(s *step) place {
-	if s.terms.limit.Window == time.Second {
-		return l.perSecond.placeOf(s.key)
-	}
-	return l.main.placeOf(s.key)
-}
-
-// commonLane returns the lane that can take all the steps as one, or nil if they lie apart.
-func (l *Limiter) commonLane(steps []step) *lane {
-	first := l.placeOf(&steps[0])
-	for i := 1; i < len(steps); i++ {
-		if l.placeOf(&steps[i]) != first {
-			return nil
-		}
-	}
-	return first.lane
 }

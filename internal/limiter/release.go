@@ -1,107 +1,134 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"encoding/hex"
-	"errors"
-	"time"
+	"slices"
+	"sync/atomic"
+
+	"rls/internal/limiter/batch"
+	"rls/internal/limiter/script"
 )
 
-// A receipt is what the store keeps under a release token's hash: for each counter that the call
-// charged, a receiptLine followed by its check's ReleaseOn. Its layout is part of formatVersion.
-type receiptLine struct {
-	Key          Key
-	Algorithm    Algorithm
-	Months       uint8
-	WindowMillis uint64
-	Count        uint64
-	Hits         uint64
-	Stamp        uint64
-	ReleaseOnLen uint16
-}
-
-func (l *Limiter) receiptStep(token string, t terms) step {
-	return step{key: l.keys.hash(append([]byte(token), receiptKey)), terms: t}
-}
-
-// issueToken stores a receipt for an admitted call, and returns its token. It returns "" if there
-// is nothing to release, or if the store fails: the call is then admitted and keeps its slots.
-func (l *Limiter) issueToken(ctx context.Context, call *Call, steps []step) string {
-	type charge struct {
-		check               *Check
-		spent, taken, stamp uint64
+// issueToken stores a receipt for an admitted call, and sets the token that releases it.
+//
+// If the receipt cannot be stored in time, the call stays admitted and gets no token. It then keeps
+// its hits, except those on counters of requests in flight, which nothing else would give back.
+func (a *attempt) issueToken() {
+	lines, inFlight := a.receiptLines()
+	if len(lines) == 0 {
+		return
 	}
-	var charges map[Key]charge
-	for i := range steps {
-		if s := &steps[i]; call.Checks[i].ReleaseOn != "" && call.Results[i].Charged {
-			if charges == nil {
-				charges = map[Key]charge{}
-			}
-			c := charges[s.key]
-			charges[s.key] = charge{&call.Checks[i], clampCost(c.spent + s.terms.spend), max(c.taken, s.terms.take), s.stamp}
-		}
-	}
-	if charges == nil {
-		return ""
-	}
-
-	keep := terms{action: keepReceipt}
-	var receipt []byte
-	for key, c := range charges {
-		limit := c.check.Limit
-		receipt, _ = binary.Append(receipt, binary.BigEndian, &receiptLine{ // fails only on a type with no fixed size
-			Key: key, Algorithm: limit.Algorithm, Months: limit.Months, WindowMillis: uint64(limit.Window.Milliseconds()),
-			Count: limit.Count, Hits: c.spent + c.taken, Stamp: c.stamp, ReleaseOnLen: uint16(len(c.check.ReleaseOn)),
-		})
-		receipt = append(receipt, c.check.ReleaseOn...)
-		keep.stamp = max(keep.stamp, c.stamp)
-	}
-	keep.receipt = string(receipt)
-
 	var random [16]byte
 	rand.Read(random[:])
 	token := hex.EncodeToString(random[:])
-	if _, err := l.runOne(ctx, l.receiptStep(token, keep)); err != nil {
-		return ""
+
+	keep := &script.Op{Key: a.limiter.keys.receiptKey(token), Receipt: script.EncodeReceipt(lines)}
+	keep.Action = script.KeepReceipt
+	for _, line := range lines {
+		keep.ChargedExpiry = max(keep.ChargedExpiry, line.Expiry)
 	}
-	return token
+	if err := a.limiter.runEach(a.ctx, []*script.Op{keep}); err != nil {
+		a.limiter.giveBack(inFlight, nil)
+		return
+	}
+	a.Token = token
 }
 
-var errBadReceipt = errors.New("a receipt in the store is damaged")
+// receiptLines returns a line for each counter that has ReleaseOn and was charged, and apart from
+// that the lines of those that count requests in flight.
+func (a *attempt) receiptLines() (all, inFlight []script.ReceiptLine) {
+	var lineOfKey map[Key]int
+	for i := range a.items {
+		it := &a.items[i]
+		if it.check.ReleaseOn == "" || !it.result.Charged || it.expiry == 0 {
+			continue
+		}
+		if lineOfKey == nil {
+			lineOfKey = map[Key]int{}
+		}
+		if line, found := lineOfKey[it.op.Key]; found {
+			all[line].Hits = max(all[line].Hits, it.cost)
+			continue
+		}
+		lineOfKey[it.op.Key] = len(all)
+		all = append(all, script.ReceiptLine{Key: it.op.Key, Limit: it.check.Limit, Hits: it.cost, Expiry: it.expiry, ReleaseOn: it.check.ReleaseOn})
+	}
+	for i := range a.items {
+		it := &a.items[i]
+		if line, found := lineOfKey[it.op.Key]; found && it.check.InFlight {
+			inFlight = append(inFlight, all[line])
+			delete(lineOfKey, it.op.Key)
+		}
+	}
+	return all, inFlight
+}
 
 // Release spends a token. It gives back what the token's call charged to each check whose ReleaseOn
-// satisfies applies, and returns how many counters that is. An unknown, used or expired token gives 0.
-func (l *Limiter) Release(ctx context.Context, token string, applies func(releaseOn string) bool) (int, error) {
-	ctx = context.WithoutCancel(ctx) // Envoy does not wait for the answer, and the slots are due anyway
-	taken, err := l.runOne(ctx, l.receiptStep(token, terms{action: takeReceipt}))
+// satisfies applies. An unknown, used or expired token gives back nothing.
+//
+// An error says that the release is not done yet. It then waits in the backlog, and applies is
+// called later, on another goroutine.
+func (l *Limiter) Release(ctx context.Context, token string, applies func(releaseOn string) bool) error {
+	w := newWaiter()
+	w.expect(1)
+	var releaseErr error
+	finish := func(err error) {
+		releaseErr = err
+		w.jobDone()
+	}
+
+	take := &script.Op{Key: l.keys.receiptKey(token), Params: script.Params{Action: script.TakeReceipt}}
+	job := &batch.Job{Transaction: script.Transaction{Ops: []*script.Op{take}}}
+	err := l.submitSettlement(job, func() {
+		if job.Err != nil {
+			finish(job.Err)
+			return
+		}
+		lines, err := script.DecodeReceipt(take.Receipt)
+		if err != nil {
+			l.noteDamage(take.Key)
+		}
+		lines = slices.DeleteFunc(lines, func(line script.ReceiptLine) bool { return !applies(line.ReleaseOn) })
+		l.giveBack(lines, finish)
+	})
 	if err != nil {
-		return 0, err
+		return err
 	}
-	var returns []step
-	for rest := []byte(taken.receipt); len(rest) > 0; {
-		var line receiptLine
-		n, err := binary.Decode(rest, binary.BigEndian, &line)
-		end := n + int(line.ReleaseOnLen)
-		if err != nil || end > len(rest) {
-			return 0, errBadReceipt
-		}
-		if applies(string(rest[n:end])) {
-			window := time.Duration(line.WindowMillis) * time.Millisecond
-			limit := Limit{Algorithm: line.Algorithm, Months: line.Months, Window: window, Count: line.Count}
-			returns = append(returns, giveBack(line.Key, limit, line.Hits, line.Stamp))
-		}
-		rest = rest[end:]
+	if !w.wait(l.giveUpTime(ctx), nil) {
+		return ErrTimeout
 	}
-	if err := l.scatter(ctx, returns); err != nil {
-		return 0, err
-	}
-	return len(returns), nil
+	return releaseErr
 }
 
-func (l *Limiter) runOne(ctx context.Context, s step) (step, error) {
-	j := &job{steps: []step{s}}
-	err := l.placeOf(&s).lane.do(ctx, j)
-	return j.steps[0], err
+// giveBack releases the hits of receipt lines. If done is not nil, it is called when all have finished.
+func (l *Limiter) giveBack(lines []script.ReceiptLine, done func(error)) {
+	jobs := make([]batch.Job, len(lines))
+	var unfinished atomic.Int32
+	unfinished.Store(int32(len(lines)) + 1)
+	finishOne := func() {
+		if unfinished.Add(-1) > 0 || done == nil {
+			return
+		}
+		var err error
+		for i := range jobs {
+			err = cmp.Or(err, jobs[i].Err)
+		}
+		done(err)
+	}
+
+	for i, line := range lines {
+		job := &jobs[i]
+		params := script.Params{Action: script.Release, Limit: line.Limit, Cost: line.Hits, ChargedExpiry: line.Expiry}
+		job.Ops = []*script.Op{{Key: line.Key, Params: params}}
+		_ = l.submitSettlement(job, func() { // a shard that is down only delays it
+			if job.Err == nil {
+				l.stats.released.Add(1)
+			}
+			finishOne()
+		})
+	}
+	finishOne()
 }

@@ -17,6 +17,7 @@ import (
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
 	"rls/internal/service"
+	"rls/internal/store/embedded"
 	"rls/internal/telemetry"
 )
 
@@ -55,7 +56,8 @@ type run struct {
 func runOne(ctx context.Context, tree *descriptors.Tree, metrics *telemetry.Metrics, s config.Scenario) *Failure {
 	r := run{tree: tree}
 	r.now.Store(s.Start.UnixMilli())
-	counters := limiter.New(limiter.Options{Timeout: time.Minute, Clock: func() time.Time { return time.UnixMilli(r.now.Load()) }})
+	clock := func() time.Time { return time.UnixMilli(r.now.Load()) }
+	counters := limiter.New(limiter.Options{Store: embedded.New(clock), Clock: clock, Timeout: time.Minute})
 	defer counters.Close()
 	r.service = service.New(service.Options{Limiter: counters, Metrics: metrics})
 	r.service.SetTree(tree)
@@ -105,7 +107,8 @@ func (r *run) request(step config.Step) (*service.Request, error) {
 	for _, entries := range step.Call {
 		desc := service.Descriptor{Entries: entries, Refund: step.Refund}
 		if step.OwnCost != nil {
-			desc.Hits, desc.HasHits = *step.OwnCost, true
+			desc.Hits = *step.OwnCost
+			desc.HasHits = true
 		}
 		req.Descriptors = append(req.Descriptors, desc)
 	}
@@ -164,7 +167,8 @@ func (r *run) repeat(ctx context.Context, req *service.Request, times int) (last
 		group.Go(func() error { return decide(new(service.Answer)) })
 	}
 	last = new(service.Answer)
-	if err = errors.Join(group.Wait(), decide(last)); last.ReleaseToken != "" {
+	err = errors.Join(group.Wait(), decide(last))
+	if last.ReleaseToken != "" {
 		r.token = last.ReleaseToken
 	}
 	return last, int(denials.Load()), err

@@ -19,7 +19,7 @@ var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 // decide leaves the answer to x.Request in x.buffer, as protobuf.
 func (s *Server) decide(ctx context.Context, x *exchange) (err error) {
-	defer s.survive(&err)
+	defer s.recoverPanic(&err)
 	if err := s.opts.Service.Decide(ctx, &x.Request, &x.answer); err != nil {
 		return err
 	}

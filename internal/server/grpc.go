@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"time"
 
@@ -25,7 +24,7 @@ import (
 	"rls/internal/telemetry"
 )
 
-// Transport is the tuning of the gRPC server. The benchmark's ceiling runs on it too.
+// Transport is the tuning of the gRPC server. The benchmark uses it too, to measure gRPC alone.
 func Transport() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		// Handlers wait for their batch, so the workers must match the calls in flight, not the cores.
@@ -45,7 +44,7 @@ func (s *Server) ServeGRPC(port *Port) {
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: s.opts.MaxConnectionAge, MaxConnectionAgeGrace: s.opts.ConnectionGrace}),
 		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-			defer s.survive(&err)
+			defer s.recoverPanic(&err)
 			return handler(srv, stream)
 		}),
 	)
@@ -59,7 +58,8 @@ func (s *Server) ServeGRPC(port *Port) {
 	s.grpc = grpc.NewServer(opts...)
 
 	rateLimit := rlsv3.RateLimitService_ServiceDesc
-	rateLimit.Methods = []grpc.MethodDesc{{MethodName: "ShouldRateLimit", Handler: s.shouldRateLimit}}
+	rateLimit.Methods = nil
+	rateLimit.Streams = []grpc.StreamDesc{{StreamName: "ShouldRateLimit", Handler: s.shouldRateLimit}}
 	s.grpc.RegisterService(&rateLimit, nil)
 	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{})
 	healthpb.RegisterHealthServer(s.grpc, s.health)
@@ -67,21 +67,32 @@ func (s *Server) ServeGRPC(port *Port) {
 	s.run(func() error { return s.grpc.Serve(port.Listener) })
 }
 
-func (s *Server) shouldRateLimit(_ any, ctx context.Context, receive func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // grpc.MethodHandler fixes the order
+// shouldRateLimit is a unary method. It is written as a stream handler, because only that can see
+// whether its answer was sent.
+func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	start := time.Now()
+	ctx := stream.Context()
 	x := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
-	if err := receive(x); err != nil {
-		return nil, err
+	if err := stream.RecvMsg(x); err != nil {
+		if code := status.Code(err); code == codes.Canceled || code == codes.DeadlineExceeded {
+			s.opts.Metrics.Unread.Add(1)
+		}
+		return err
 	}
 	err := s.decide(ctx, x)
 	s.opts.Metrics.ObserveCall(time.Since(start))
 	if err != nil {
-		return nil, status.Error(grpcCode(err), err.Error())
+		return status.Error(grpcCode(err), err.Error())
 	}
+
 	answer := &encoded{data: bytes.Clone(x.buffer)}
 	answer.slice[0] = &answer.data
-	return answer, nil
+	err = stream.SendMsg(answer)
+	if err != nil || ctx.Err() != nil {
+		s.opts.Service.Undelivered(ctx, &x.answer)
+	}
+	return err
 }
 
 func grpcCode(err error) codes.Code {
@@ -94,13 +105,13 @@ func grpcCode(err error) codes.Code {
 	return codes.Unavailable
 }
 
-// encoded is an answer as gRPC sends it, in one allocation besides its bytes.
+// encoded is an answer as gRPC sends it. The slice is part of it to save an allocation.
 type encoded struct {
 	data  mem.SliceBuffer
 	slice [1]mem.Buffer
 }
 
-// codec leaves every message but the rate limit service's own to protobuf.
+// codec uses package wire for the rate limit service's messages, and protobuf for all others.
 type codec struct{ encoding.CodecV2 }
 
 func (c codec) Marshal(message any) (mem.BufferSlice, error) {

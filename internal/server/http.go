@@ -18,6 +18,7 @@ import (
 	"rls/internal/access"
 	"rls/internal/service"
 	"rls/internal/telemetry"
+	"rls/internal/wire"
 )
 
 // ServeJSON serves /json and /healthcheck. It returns at once.
@@ -35,7 +36,7 @@ func (s *Server) ServeJSON(port *Port) {
 	s.ServeHandler(port, mux)
 }
 
-// traced names no client in its span, as the stock middleware would.
+// traced adds a span. The stock middleware is not used, because it would put the client's address in it.
 func (s *Server) traced(next http.Handler) http.Handler {
 	if s.opts.Tracing == nil {
 		return next
@@ -67,12 +68,14 @@ func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, header := range x.answer.Headers {
 		w.Header()[header.Name] = append(w.Header()[header.Name], header.Value)
 	}
-	delete(w.Header(), "content-type") // that of a deny_response is for its body, which is in rawBody here
+	delete(w.Header(), "content-type") // a deny_response's type describes its body, which /json puts in rawBody
 	w.Header().Set("Content-Type", "application/json")
 	if x.answer.OverLimit {
 		w.WriteHeader(http.StatusTooManyRequests)
 	}
-	_, _ = w.Write(body) // fails only if the caller has gone
+	if _, err := w.Write(body); err != nil || r.Context().Err() != nil {
+		h.opts.Service.Undelivered(r.Context(), &x.answer)
+	}
 }
 
 func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange) ([]byte, error) {
@@ -100,13 +103,16 @@ func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange)
 	return x.buffer, err
 }
 
+// maxJSONObjects allows each descriptor its entries, and a few objects for itself and its limit.
+const maxJSONObjects = wire.MaxEntries + 8*service.MaxDescriptors
+
 func readJSON(body io.Reader, x *exchange) error {
 	text, err := io.ReadAll(body)
 	if err != nil {
 		return err
 	}
 	// protojson builds every message before they can be counted.
-	if bytes.Count(text, []byte("{")) > 40*service.MaxDescriptors && tooManyObjects(text) {
+	if bytes.Count(text, []byte("{")) > maxJSONObjects && tooManyObjects(text) {
 		return fmt.Errorf("there are more than %d descriptors, or they are too deep", service.MaxDescriptors)
 	}
 	var request rlsv3.RateLimitRequest
@@ -119,10 +125,10 @@ func readJSON(body io.Reader, x *exchange) error {
 	return x.Decode(x.buffer)
 }
 
-// tooManyObjects tells the braces of objects from those in a client's values.
+// tooManyObjects counts the objects exactly, leaving out braces inside strings.
 func tooManyObjects(text []byte) bool {
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	for objects := 0; objects <= 40*service.MaxDescriptors; {
+	for objects := 0; objects <= maxJSONObjects; {
 		token, err := decoder.Token()
 		if err != nil {
 			return false

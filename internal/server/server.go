@@ -23,8 +23,8 @@ import (
 	"rls/internal/telemetry"
 )
 
-// maxCallSize is far above what Envoy's header limit lets a client cause, since a call that is
-// refused is by default a request let through.
+// maxCallSize is far above anything that a client can cause within Envoy's header limit. By default,
+// Envoy lets a request through when its call is refused.
 const maxCallSize = 4 << 20
 
 // Options configure a Server.
@@ -147,8 +147,8 @@ func (s *Server) Stop(pause, timeout time.Duration) {
 
 var errPanic = errors.New("internal error")
 
-// survive is deferred by each call, so that a panic ends only that one.
-func (s *Server) survive(err *error) {
+// recoverPanic is deferred by each call, so that a panic ends only that one.
+func (s *Server) recoverPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = errPanic
 		s.opts.Metrics.Panics.Add(1)

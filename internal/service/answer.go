@@ -1,6 +1,7 @@
 package service
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,73 +12,92 @@ import (
 // RetryAfterHeader is on every denial, unless the call can never fit.
 const RetryAfterHeader = "Retry-After"
 
-// tighter reports whether check a says more to a client than check b: it is over and has the
-// longer wait, or else has less remaining.
-func (d *decision) tighter(a, b int) bool {
-	switch ra, rb := &d.call.Results[a], &d.call.Results[b]; {
-	case ra.Over != rb.Over:
-		return ra.Over
-	case ra.Over:
-		return ra.Retry > rb.Retry
+// policyRetryAfter is the wait of a call that on_store_error denies.
+const policyRetryAfter = time.Second
+
+// remaining is 0 on a counter that is over, even if a smaller cost would still fit. Envoy's headers
+// describe the status with the least remaining, and that must be the one that denied.
+func (c *counter) remaining() uint64 {
+	if c.result.Over {
+		return 0
 	}
-	return d.remaining(a) < d.remaining(b)
+	capacity := c.check.Limit.Capacity()
+	return capacity - min(c.result.Used, capacity)
 }
 
-func (d *decision) tightest(from, to int) int {
-	best := from
-	for i := from + 1; i < to; i++ {
-		if d.tighter(i, best) {
-			best = i
+// isTighterThan reports whether c matters more to a client: it is over and has the longer wait, or
+// else it has less remaining.
+func (c *counter) isTighterThan(other *counter) bool {
+	switch {
+	case c.result.Over != other.result.Over:
+		return c.result.Over
+	case c.result.Over:
+		return c.result.Retry > other.result.Retry
+	}
+	return c.remaining() < other.remaining()
+}
+
+// tightest returns the counter that the target's status reports.
+func (t *target) tightest() *counter {
+	tightest := &t.counters[0]
+	for i := 1; i < len(t.counters); i++ {
+		if c := &t.counters[i]; c.isTighterThan(tightest) {
+			tightest = c
 		}
 	}
-	return best
+	return tightest
 }
 
-func (d *decision) remaining(check int) uint64 {
-	capacity := d.call.Checks[check].Limit.Capacity()
-	return capacity - min(d.call.Results[check].Used, capacity)
-}
-
-func (d *decision) status(check int) Status {
-	result := &d.call.Results[check]
-	status := Status{Over: result.Over, Limit: d.limitOf[check], Remaining: d.remaining(check), Reset: seconds(result.Reset)}
-	switch {
-	case result.Over && result.Retry == limiter.Never: // 0 would invite another try at once
-		status.Reset = seconds(status.Limit.Window())
-	case d.call.Denied && result.Retry > 0 || result.Over:
-		status.Reset = seconds(result.Retry)
+func (c *counter) status(callDenied bool) Status {
+	if c.result.Unknown {
+		return Status{}
 	}
-	return status
+	reset := c.result.Reset
+	if c.result.Over || callDenied && c.result.Retry > 0 {
+		reset = c.result.Retry
+	}
+	if reset == limiter.Never {
+		reset = c.limit.Window() // 0 would invite another try at once
+	}
+	return Status{Over: c.result.Over, Limit: c.limit, Remaining: c.remaining(), Reset: seconds(reset)}
 }
 
-func seconds(wait time.Duration) uint64 { return uint64((wait + time.Second - 1) / time.Second) }
+// seconds rounds up.
+func seconds(wait time.Duration) uint64 {
+	whole := uint64(wait / time.Second)
+	if wait%time.Second > 0 {
+		whole++
+	}
+	return whole
+}
 
+// answerFromResults answers a call that the limiter has decided.
 func (d *decision) answerFromResults() {
 	var forHeaders, denier *target
 	for i := range d.targets {
 		t := &d.targets[i]
-		status := &d.answer.Statuses[t.index]
-		*status = d.status(t.shown)
-		if t.shadow() {
-			if status.Over && d.answer.ShadowDeniedBy == "" {
-				d.answer.ShadowDeniedBy = d.ruleName(t)
+		c := t.tightest()
+		*t.status = c.status(d.call.Denied)
+		if t.isShadow() {
+			if t.status.Over && d.answer.ShadowDeniedBy == "" {
+				d.answer.ShadowDeniedBy = t.name()
 			}
-			status.Over = false
+			t.status.Over = false
 			continue
 		}
-		if t.settings.ResponseHeaders && (forHeaders == nil || d.tighter(t.shown, forHeaders.shown)) {
+		if t.settings.ResponseHeaders && !c.result.Unknown && (forHeaders == nil || c.isTighterThan(forHeaders.tightest())) {
 			forHeaders = t
 		}
-		if status.Over && (denier == nil || d.moreToBlame(t.shown, denier.shown)) {
+		if t.status.Over && (denier == nil || c.isMoreToBlameThan(denier.tightest())) {
 			denier = t
 		}
 	}
 
 	if forHeaders != nil {
-		status, names := &d.answer.Statuses[forHeaders.index], &d.opts.HeaderNames
-		d.addHeader(names.Limit, d.call.Checks[forHeaders.shown].Limit.Capacity())
-		d.addHeader(names.Remaining, status.Remaining)
-		d.addHeader(names.Reset, status.Reset)
+		names := &d.opts.HeaderNames
+		d.addHeader(names.Limit, forHeaders.tightest().check.Limit.Capacity())
+		d.addHeader(names.Remaining, forHeaders.status.Remaining)
+		d.addHeader(names.Reset, forHeaders.status.Reset)
 	}
 	d.answer.ReleaseToken = d.call.Token
 	if d.call.Denied {
@@ -85,52 +105,58 @@ func (d *decision) answerFromResults() {
 	}
 }
 
-// moreToBlame compares two checks that are over. A quota denies only together with all the others.
-func (d *decision) moreToBlame(a, b int) bool {
-	if roleA, roleB := d.call.Checks[a].Role, d.call.Checks[b].Role; roleA != roleB {
-		return roleA == limiter.Enforced
+// isMoreToBlameThan compares two counters that are over. An enforced one comes before a quota, which
+// denies only together with all the others.
+func (c *counter) isMoreToBlameThan(other *counter) bool {
+	if c.check.Role != other.check.Role {
+		return c.check.Role == limiter.Enforced
 	}
-	return d.tighter(a, b)
+	return c.isTighterThan(other)
 }
 
-// answerByPolicy answers a call that the store could not decide. It returns false if the answer is an error.
+// answerByPolicy answers a call that the limiter could not decide, as on_store_error says. It
+// returns false if the answer is an error.
 func (d *decision) answerByPolicy() bool {
 	var denier *target
-	allowed := true
 	for i := range d.targets {
-		t := &d.targets[i]
-		t.shown = t.from
-		switch policy := t.settings.OnStoreError; {
-		case t.shadow() || policy == descriptors.PolicyAllow:
-		case policy == descriptors.PolicyDeny && d.call.Checks[t.from].Kind != limiter.Refund:
-			d.answer.Statuses[t.index].Over = true
+		if t := &d.targets[i]; deniesOnStoreError(*t) {
+			t.status.Over = true
 			if denier == nil {
 				denier = t
 			}
-		default:
-			allowed = false
 		}
 	}
 	if denier != nil {
-		d.deny(denier, time.Second)
+		d.deny(denier, policyRetryAfter)
+		return true
 	}
-	return allowed || denier != nil
+	return !slices.ContainsFunc(d.targets, func(t target) bool {
+		return !t.isShadow() && t.settings.OnStoreError != descriptors.PolicyAllow
+	})
+}
+
+// deniesOnStoreError is false for a refund, which is never over the limit. Its caller gets an error.
+func deniesOnStoreError(t target) bool {
+	return t.settings.OnStoreError == descriptors.PolicyDeny && !t.isShadow() && !t.descriptor.Refund
 }
 
 func (d *decision) deny(by *target, retryAfter time.Duration) {
 	if d.opts.ShadowMode {
 		d.opts.Metrics.Overturned.Add(1)
-		d.answer.ShadowDeniedBy = d.ruleName(by)
+		d.answer.ShadowDeniedBy = by.name()
 		return
 	}
-	d.answer.OverLimit, d.answer.DeniedBy = true, d.ruleName(by)
-	wait := seconds(d.limitOf[by.shown].Window())
+	d.answer.OverLimit = true
+	d.answer.DeniedBy = by.name()
+
+	c := by.tightest()
+	wait := seconds(c.limit.Window())
 	if retryAfter != limiter.Never {
 		wait = max(seconds(retryAfter), 1)
 		d.addHeader(RetryAfterHeader, wait)
 	}
 	if response := by.settings.DenyResponse; response != nil {
-		limit := d.call.Checks[by.shown].Limit.Capacity()
+		limit := c.check.Limit.Capacity()
 		d.answer.Body = descriptors.Expand(response.Body, wait, limit)
 		for _, h := range response.Headers {
 			d.answer.Headers = append(d.answer.Headers, descriptors.Header{Name: h.Name, Value: descriptors.Expand(h.Value, wait, limit)})
@@ -142,13 +168,13 @@ func (d *decision) addHeader(name string, value uint64) {
 	d.answer.Headers = append(d.answer.Headers, descriptors.Header{Name: name, Value: strconv.FormatUint(value, 10)})
 }
 
-// ruleName never holds a request's values: it goes into access logs.
-func (d *decision) ruleName(t *target) string {
-	switch name := d.limitOf[t.shown].Name; {
-	case name != "":
+// name is the target's name in denied_by. It never holds a request's values, since it goes into access logs.
+func (t *target) name() string {
+	if name := t.tightest().limit.Name; name != "" {
 		return name
-	case t.rule == nil:
+	}
+	if t.rule == nil {
 		return "override"
 	}
-	return d.live.stats.Path(t.rule)
+	return t.rule.Path()
 }

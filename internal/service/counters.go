@@ -27,16 +27,17 @@ type Counter struct {
 
 // Inspect reads a descriptor's counters. It charges nothing, and moves no metric.
 func (s *Service) Inspect(ctx context.Context, domain string, entries []descriptors.Entry) (Counters, error) {
-	return s.visit(ctx, domain, entries, limiter.Look, 0)
+	return s.runOnCounters(ctx, domain, entries, limiter.Look, 0)
 }
 
 // Reset empties a descriptor's counters. Other replicas see that within 250 ms.
 func (s *Service) Reset(ctx context.Context, domain string, entries []descriptors.Entry) (Counters, error) {
 	defer s.opts.Limiter.ForgetDenials()
-	return s.visit(ctx, domain, entries, limiter.Refund, math.MaxUint64)
+	return s.runOnCounters(ctx, domain, entries, limiter.Refund, math.MaxUint64)
 }
 
-func (s *Service) visit(ctx context.Context, domainName string, entries []descriptors.Entry, kind limiter.Kind, cost uint64) (Counters, error) {
+// runOnCounters makes a check of that kind and cost on each of the descriptor's counters.
+func (s *Service) runOnCounters(ctx context.Context, domainName string, entries []descriptors.Entry, kind limiter.Kind, cost uint64) (Counters, error) {
 	tree := s.Tree()
 	if tree == nil {
 		return Counters{}, ErrNoLimits
@@ -56,21 +57,23 @@ func (s *Service) visit(ctx context.Context, domainName string, entries []descri
 		return Counters{}, fmt.Errorf("%w: the rule %s is %s, and has no counter", ErrBadRequest, m.Rule.Path(), m.Rule.Summary())
 	}
 
-	d := decision{Service: s}
+	var call limiter.Call
 	for i := range m.Rule.Limits {
 		limit := limiterLimit(&m.Rule.Limits[i], m.Rule.Settings.Algorithm)
-		d.limitOf = append(d.limitOf, &m.Rule.Limits[i])
-		d.call.Checks = append(d.call.Checks, limiter.Check{
+		call.Checks = append(call.Checks, limiter.Check{
 			Key: s.opts.Limiter.Key(m.Identity, limit), Limit: limit, Kind: kind, Cost: cost, Role: limiter.Shadow,
 		})
 	}
-	if err := s.opts.Limiter.Decide(ctx, &d.call); err != nil {
+	if err := s.opts.Limiter.Decide(ctx, &call); err != nil {
 		return Counters{}, err
 	}
 	counters := Counters{Rule: m.Rule.Info()}
-	for i, result := range d.call.Results {
-		status := d.status(i)
-		counters.Limits = append(counters.Limits, Counter{status.Limit.String(), result.Used, status.Remaining, status.Reset})
+	for i, result := range call.Results {
+		c := counter{limit: &m.Rule.Limits[i], check: call.Checks[i], result: result}
+		status := c.status(false)
+		counters.Limits = append(counters.Limits, Counter{
+			Limit: c.limit.String(), Used: result.Used, Remaining: status.Remaining, ResetSeconds: status.Reset,
+		})
 	}
 	return counters, nil
 }

@@ -16,52 +16,106 @@ import (
 // decision is the working state of one request.
 type decision struct {
 	*Service
-	live   *limits
+	live *limits
+	// domain is nil if no file has the request's domain.
+	domain *descriptors.Domain
 	req    *Request
 	answer *Answer
 
 	targets []target
 	call    limiter.Call
-	// limitOf[i] is the limit behind call.Checks[i].
-	limitOf  []*descriptors.Limit
+	// identity is a buffer for the identity of the descriptor that is being matched.
 	identity []byte
 }
 
 // target is a descriptor that has limits.
 type target struct {
-	index int // in the request
+	descriptor *Descriptor
+	status     *Status
 	// rule is nil for a descriptor that brings its own limit.
 	rule     *descriptors.Node
 	settings *descriptors.Settings
-	// from and to bound its checks in the call, and shown is the one that its status reports.
-	from, to, shown int
+	counters []counter
 }
 
-func (t *target) shadow() bool { return t.rule != nil && t.rule.Shadow }
+// counter is one limit of a target, with the limiter's check of it and the result.
+type counter struct {
+	limit  *descriptors.Limit
+	check  limiter.Check
+	result limiter.Result
+}
+
+func (t *target) isShadow() bool { return t.rule != nil && t.rule.Shadow }
 
 var decisions = sync.Pool{New: func() any { return &decision{identity: make([]byte, 0, 256)} }}
 
-func (d *decision) begin(s *Service, live *limits, req *Request, answer *Answer) {
-	d.Service, d.live, d.req, d.answer = s, live, req, answer
+func (s *Service) newDecision(live *limits, req *Request, answer *Answer) *decision {
 	statuses := slices.Grow(answer.Statuses[:0], len(req.Descriptors))[:len(req.Descriptors)]
 	clear(statuses)
 	*answer = Answer{Statuses: statuses, Headers: answer.Headers[:0]}
+
+	d := decisions.Get().(*decision)
+	d.Service = s
+	d.live = live
+	d.domain = live.tree.Domain(req.Domain)
+	d.req = req
+	d.answer = answer
+	return d
 }
 
+// recycle keeps only the buffers. Any pointer that stayed would keep an old tree in memory.
 func (d *decision) recycle() {
 	d.dropTargets()
-	d.Service, d.live, d.req, d.answer = nil, nil, nil, nil
+	*d = decision{targets: d.targets, call: d.call, identity: d.identity}
 	decisions.Put(d)
 }
 
 func (d *decision) dropTargets() {
-	clear(d.targets) // or the pool would keep an old tree alive
-	clear(d.limitOf)
-	d.targets, d.limitOf, d.call.Checks = d.targets[:0], d.limitOf[:0], d.call.Checks[:0]
+	for i := range d.targets {
+		counters := d.targets[i].counters
+		clear(counters)
+		d.targets[i] = target{counters: counters[:0]}
+	}
+	d.targets = d.targets[:0]
 }
 
-// charge has the limiter decide the call.
+// addTarget reuses the counters' buffer of an earlier request.
+func (d *decision) addTarget(index int, rule *descriptors.Node, settings *descriptors.Settings) *target {
+	d.targets = slices.Grow(d.targets, 1)[:len(d.targets)+1]
+	t := &d.targets[len(d.targets)-1]
+	*t = target{
+		descriptor: &d.req.Descriptors[index], status: &d.answer.Statuses[index],
+		rule: rule, settings: settings, counters: t.counters[:0],
+	}
+	return t
+}
+
+// charge has the limiter decide the call, and gives each counter its result.
 func (d *decision) charge(ctx context.Context) error {
+	d.call.Checks = d.call.Checks[:0]
+	for i := range d.targets {
+		for j := range d.targets[i].counters {
+			check := d.targets[i].counters[j].check
+			check.Joined = j > 0
+			d.call.Checks = append(d.call.Checks, check)
+		}
+	}
+	d.call.DeniedOnError = !d.opts.ShadowMode && slices.ContainsFunc(d.targets, deniesOnStoreError)
+	if err := d.askLimiter(ctx); err != nil {
+		return err
+	}
+
+	results := d.call.Results
+	for i := range d.targets {
+		for j := range d.targets[i].counters {
+			d.targets[i].counters[j].result = results[0]
+			results = results[1:]
+		}
+	}
+	return nil
+}
+
+func (d *decision) askLimiter(ctx context.Context) error {
 	if d.opts.Tracer == nil || len(d.call.Checks) == 0 {
 		return d.opts.Limiter.Decide(ctx, &d.call)
 	}
@@ -72,26 +126,6 @@ func (d *decision) charge(ctx context.Context) error {
 	if err != nil {
 		span.SetStatus(codes.Error, err.Error())
 	}
-	span.SetAttributes(attribute.Bool("rls.denied", d.call.Denied), attribute.Bool("rls.from_memory", d.call.Remembered))
+	span.SetAttributes(attribute.Bool("rls.denied", d.call.Denied), attribute.Bool("rls.from_memory", d.call.Cached))
 	return err
-}
-
-// count adds the call's results to the metrics.
-func (d *decision) count() {
-	for i := range d.targets {
-		t := &d.targets[i]
-		t.shown = d.tightest(t.from, t.to)
-		check, result := &d.call.Checks[t.shown], &d.call.Results[t.shown]
-		entries := d.req.Descriptors[t.index].Entries
-		if check.Kind != limiter.Refund {
-			before := result.Used
-			if result.Charged {
-				before -= min(check.Cost, before)
-			}
-			d.live.stats.Series(d.req.Domain, t.rule, entries).Count(d.opts.Metrics.Hit(check.Cost, before, check.Limit.Capacity()), t.shadow(), d.call.Remembered)
-		}
-		if result.Over && d.call.Denied && !t.shadow() {
-			d.opts.Metrics.Activity.Denied(check.Key, d.live.tree.Domain(d.req.Domain), entries)
-		}
-	}
 }

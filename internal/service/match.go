@@ -8,21 +8,19 @@ import (
 	"rls/internal/limiter"
 )
 
-// match turns the request's descriptors into the checks of one call.
+// match turns the request's descriptors into targets.
 func (d *decision) match() {
-	domain := d.live.tree.Domain(d.req.Domain)
 	var exempt, unmatched bool
-	var replaced map[string]bool
 	for i := range d.req.Descriptors {
 		desc := &d.req.Descriptors[i]
 		if isRelease(desc) {
 			continue
 		}
-		if domain == nil {
+		if d.domain == nil {
 			d.opts.Metrics.CountUnknownDomain(d.req.Domain, desc.Entries)
 			continue
 		}
-		m := domain.Match(desc.Entries, d.identity)
+		m := d.domain.Match(desc.Entries, d.identity)
 		d.identity = m.Identity
 		d.warnOfProxies(&m)
 		switch {
@@ -30,69 +28,67 @@ func (d *decision) match() {
 			exempt = true
 			d.live.stats.Series(d.req.Domain, m.Rule, desc.Entries).Exempt.Add(1)
 		case desc.HasOverride && desc.Override.Valid():
-			d.identity = domain.Identity(desc.Entries, d.identity)
-			d.addCheck(d.addTarget(i, nil, m.Last.Settings), &desc.Override)
+			d.addOverride(i, &m)
 		case m.Rule == nil:
 			unmatched = true
-			d.live.stats.CountUnmatched(domain, desc.Entries)
+			d.live.stats.CountUnmatched(d.domain, desc.Entries)
 		default:
-			t := d.addTarget(i, m.Rule, m.Rule.Settings)
-			for j := range m.Rule.Limits {
-				d.addCheck(t, &m.Rule.Limits[j])
-			}
-			replaced = noteReplaced(replaced, m.Rule)
+			d.addRule(i, m.Rule)
 		}
 	}
 
 	if exempt {
 		d.dropTargets()
 	}
-	if replaced != nil {
-		unmatched = d.dropReplaced(replaced) || unmatched
+	if d.dropReplaced() {
+		unmatched = true
 	}
-	d.targets = slices.DeleteFunc(d.targets, func(t target) bool { return t.from == t.to })
+	d.targets = slices.DeleteFunc(d.targets, func(t target) bool { return len(t.counters) == 0 })
 	if d.opts.QuotaMode && unmatched {
 		// As in envoyproxy/ratelimit, a descriptor with no limit is then a quota that always has room.
-		for i := range d.call.Checks {
-			d.call.Checks[i].Role = limiter.Shadow
+		d.enforceNothing()
+	}
+}
+
+func (d *decision) addRule(index int, rule *descriptors.Node) {
+	t := d.addTarget(index, rule, rule.Settings)
+	for i := range rule.Limits {
+		if limit := &rule.Limits[i]; limit.Unlimited {
+			t.status.Remaining = math.MaxUint32
+		} else {
+			t.counters = append(t.counters, counter{limit: limit, check: d.newCheck(t, limit)})
 		}
 	}
 }
 
-// noteReplaced passes over a shadow rule, which must not lift a limit that is enforced.
-func noteReplaced(replaced map[string]bool, by *descriptors.Node) map[string]bool {
-	for i := 0; i < len(by.Limits) && !by.Shadow; i++ {
-		for _, name := range by.Limits[i].Replaces {
-			if replaced == nil {
-				replaced = map[string]bool{}
-			}
-			replaced[name] = true
-		}
+// addOverride adds a descriptor that brings its own limit. It counts on the same counter as a rule
+// with that window would. Only a token bucket with another rate than the rule's gets its own.
+func (d *decision) addOverride(index int, m *descriptors.Match) {
+	t := d.addTarget(index, nil, m.Last.Settings)
+	override := &t.descriptor.Override
+	d.identity = d.domain.Identity(t.descriptor.Entries, d.identity)
+	check := d.newCheck(t, override)
+
+	sameRate := func(l descriptors.Limit) bool { return l.Window() == override.Window() && l.Count == override.Count }
+	hasRulesRate := m.Rule != nil && slices.ContainsFunc(m.Rule.Limits, sameRate)
+	if check.Limit.Algorithm == limiter.TokenBucket && !hasRulesRate {
+		check.Parent = check.Key
+		check.Key = d.opts.Limiter.ChildKey(check.Parent, override.Count)
 	}
-	return replaced
+	t.counters = append(t.counters, counter{limit: override, check: check})
 }
 
-func (d *decision) addTarget(index int, rule *descriptors.Node, settings *descriptors.Settings) *target {
-	n := len(d.call.Checks)
-	d.targets = append(d.targets, target{index: index, rule: rule, settings: settings, from: n, to: n})
-	return &d.targets[len(d.targets)-1]
-}
-
-// addCheck adds a limit to the latest target, whose identity is in d.identity.
-func (d *decision) addCheck(t *target, limit *descriptors.Limit) {
-	desc := &d.req.Descriptors[t.index]
-	if limit.Unlimited {
-		d.answer.Statuses[t.index].Remaining = math.MaxUint32
-		return
-	}
+// newCheck makes the check of one limit of a target, whose identity is in d.identity.
+func (d *decision) newCheck(t *target, limit *descriptors.Limit) limiter.Check {
 	check := limiter.Check{
 		Limit:     limiterLimit(limit, t.settings.Algorithm),
 		Cost:      uint64(max(d.req.Hits, 1)),
-		Joined:    t.to > t.from,
-		Volatile:  t.settings.ReleaseOn == descriptors.ReleaseAlways,
+		InFlight:  t.settings.ReleaseOn == descriptors.ReleaseAlways,
 		ReleaseOn: string(t.settings.ReleaseOn),
 	}
 	check.Key = d.opts.Limiter.Key(d.identity, check.Limit)
+
+	desc := t.descriptor
 	if desc.HasHits {
 		check.Cost = desc.Hits
 	}
@@ -101,46 +97,72 @@ func (d *decision) addCheck(t *target, limit *descriptors.Limit) {
 		check.Kind = limiter.Refund
 	case check.Cost == 0:
 		check.Kind = limiter.Look
-	case desc.HasHits && check.Cost > 1 && t.settings.Cost == descriptors.Postpaid:
+	case desc.HasHits && check.Cost > 1 && t.settings.Cost != descriptors.Prepaid:
 		check.Kind = limiter.Spent
+		check.Calendar = t.settings.Cost == descriptors.Calendar
 	}
 	switch {
-	case t.shadow():
+	case t.isShadow():
 		check.Role = limiter.Shadow
 	case d.opts.QuotaMode || t.rule != nil && t.rule.Quota:
 		check.Role = limiter.Quota
 	}
-	d.call.Checks, d.limitOf = append(d.call.Checks, check), append(d.limitOf, limit)
-	t.to++
+	return check
 }
 
 func limiterLimit(limit *descriptors.Limit, algorithm descriptors.Algorithm) limiter.Limit {
-	l := limiter.Limit{Count: limit.Count, Window: limit.Window()}
+	l := limiter.Limit{Count: limit.Count, Window: limit.Window(), Months: uint8(limit.Months())}
 	switch algorithm {
-	case descriptors.TokenBucket:
-		l.Algorithm, l.Burst = limiter.TokenBucket, limit.BucketSize()
-	case descriptors.Fixed:
-		l.Algorithm, l.Months = limiter.Fixed, uint8(limit.Months())
 	case descriptors.Sliding:
+		l.Algorithm = limiter.Sliding
+	case descriptors.Fixed:
+		l.Algorithm = limiter.Fixed
+	case descriptors.TokenBucket:
+		l.Algorithm = limiter.TokenBucket
+		l.Burst = limit.BucketSize()
 	}
 	return l
 }
 
 // dropReplaced takes out the limits that others replace, and reports whether that left a descriptor with none.
-func (d *decision) dropReplaced(replaced map[string]bool) (emptied bool) {
-	kept := 0
+func (d *decision) dropReplaced() (emptied bool) {
+	replaced := d.replacedNames()
+	if replaced == nil {
+		return false
+	}
 	for i := range d.targets {
-		t, from := &d.targets[i], kept
-		for j := t.from; j < t.to; j++ {
-			if !replaced[d.limitOf[j].Name] {
-				d.call.Checks[kept], d.limitOf[kept] = d.call.Checks[j], d.limitOf[j]
-				d.call.Checks[kept].Joined = kept > from
-				kept++
+		t := &d.targets[i]
+		hadCounters := len(t.counters) > 0
+		t.counters = slices.DeleteFunc(t.counters, func(c counter) bool { return replaced[c.limit.Name] })
+		emptied = emptied || hadCounters && len(t.counters) == 0
+	}
+	return emptied
+}
+
+// replacedNames leaves out what shadow rules replace, since they must not lift a limit that is enforced.
+func (d *decision) replacedNames() map[string]bool {
+	var names map[string]bool
+	for i := range d.targets {
+		rule := d.targets[i].rule
+		if rule == nil || rule.Shadow {
+			continue
+		}
+		for j := range rule.Limits {
+			for _, name := range rule.Limits[j].Replaces {
+				if names == nil {
+					names = map[string]bool{}
+				}
+				names[name] = true
 			}
 		}
-		emptied = emptied || t.to > t.from && kept == from
-		t.from, t.to = from, kept
 	}
-	d.call.Checks, d.limitOf = d.call.Checks[:kept], d.limitOf[:kept]
-	return emptied
+	return names
+}
+
+func (d *decision) enforceNothing() {
+	for i := range d.targets {
+		for j := range d.targets[i].counters {
+			d.targets[i].counters[j].check.Role = limiter.Shadow
+		}
+	}
 }

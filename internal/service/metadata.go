@@ -25,7 +25,7 @@ func (d *decision) metadata() *structpb.Struct {
 
 	var merged *structpb.Struct
 	for _, t := range d.targets {
-		if t.rule != nil && !d.answer.Statuses[t.index].Over {
+		if t.rule != nil && !t.status.Over {
 			merged = merge(merged, t.rule.Metadata)
 		}
 	}
@@ -55,7 +55,7 @@ func textValue(text string) *structpb.Value {
 	return structpb.NewStringValue(strings.ToValidUTF8(text, "\uFFFD"))
 }
 
-// merge changes neither argument. Mappings merge; of other values the first stands.
+// merge changes neither argument. Where both have a field, mappings are merged, and otherwise the first wins.
 func merge(first, second *structpb.Struct) *structpb.Struct {
 	if len(second.GetFields()) == 0 {
 		return first

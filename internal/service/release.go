@@ -1,7 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"rls/internal/descriptors"
 )
@@ -17,31 +19,45 @@ func isRelease(desc *Descriptor) bool {
 	return len(desc.Entries) > 0 && desc.Entries[0].Key == ReleaseTokenKey
 }
 
-// release spends the request's release tokens. It comes first, so that the call's other descriptors see the slots.
+// release spends the request's release tokens. It comes first, so that the call's other descriptors
+// see the hits that it gives back.
 func (d *decision) release(ctx context.Context) error {
+	var err error
 	for i := range d.req.Descriptors {
 		if desc := &d.req.Descriptors[i]; isRelease(desc) {
-			if err := d.spendToken(ctx, desc.Entries); err != nil {
-				return err
-			}
+			err = cmp.Or(err, d.spendToken(ctx, desc.Entries))
 		}
 	}
-	return nil
+	return err
 }
 
-func (d *decision) spendToken(ctx context.Context, entries []descriptors.Entry) error {
+func (s *Service) spendToken(ctx context.Context, entries []descriptors.Entry) error {
 	var status, details string
 	for _, e := range entries[1:] {
 		switch e.Key {
 		case ReleaseStatusKey:
-			status = e.Value
+			status = shortCopy(e.Value)
 		case ReleaseDetailsKey:
-			details = e.Value
+			details = shortCopy(e.Value)
 		}
 	}
-	released, err := d.opts.Limiter.Release(ctx, entries[0].Value, func(releaseOn string) bool {
+	return s.opts.Limiter.Release(ctx, entries[0].Value, func(releaseOn string) bool {
 		return descriptors.ReleaseOn(releaseOn).Covers(status, details)
 	})
-	d.opts.Metrics.Released.Add(uint64(released))
-	return err
+}
+
+// shortCopy keeps a release that waits in the backlog from holding its whole request in memory. No
+// status or details that count are as long as the part that it keeps.
+func shortCopy(text string) string {
+	const maxLength = 32
+	return strings.Clone(text[:min(len(text), maxLength)])
+}
+
+// Undelivered is told of an answer that did not reach its caller. Nobody has its token, so it is
+// spent as for a request that ended with no status. That gives back only requests in flight.
+func (s *Service) Undelivered(ctx context.Context, answer *Answer) {
+	if answer.ReleaseToken != "" {
+		// After an error, the release waits in the backlog.
+		_ = s.spendToken(ctx, []descriptors.Entry{{Key: ReleaseTokenKey, Value: answer.ReleaseToken}})
+	}
 }

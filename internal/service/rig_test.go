@@ -14,6 +14,7 @@ import (
 	"rls/internal/config"
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
+	"rls/internal/store/embedded"
 	"rls/internal/telemetry"
 	"rls/internal/testenv"
 )
@@ -30,7 +31,8 @@ func newRig(t *testing.T, opts Options, limits string) *rig {
 	r := &rig{T: t}
 	r.now.Store(time.Date(2027, 1, 31, 23, 59, 59, 0, time.UTC).UnixMilli())
 	if opts.Limiter == nil {
-		opts.Limiter = limiter.New(limiter.Options{Timeout: time.Minute, Clock: func() time.Time { return time.UnixMilli(r.now.Load()) }})
+		clock := func() time.Time { return time.UnixMilli(r.now.Load()) }
+		opts.Limiter = limiter.New(limiter.Options{Store: embedded.New(clock), Clock: clock, Timeout: time.Minute})
 	}
 	t.Cleanup(func() { opts.Limiter.Close() })
 	opts.Metrics, opts.Log = telemetry.New(telemetry.Options{}), slog.New(slog.NewTextHandler(&r.log, nil))

@@ -1,5 +1,5 @@
 // Package service makes one decision: it matches a request's descriptors, has the limiter charge
-// them, and words the answer. gRPC, /json, `rls test` and the status page all come through here.
+// them, and builds the answer. gRPC, /json, `rls test` and the status page all come through here.
 package service
 
 import (
@@ -22,7 +22,7 @@ import (
 const MaxDescriptors = 1000
 
 var (
-	// ErrBadRequest is wrapped by the errors that are the caller's to mend.
+	// ErrBadRequest is wrapped by the errors that the caller must fix.
 	ErrBadRequest = errors.New("bad request")
 	// ErrNoLimits is returned until the first limits are set.
 	ErrNoLimits = errors.New("no limits are loaded yet")
@@ -30,6 +30,9 @@ var (
 
 // HeaderNames are the names of the headers that response_headers turns on.
 type HeaderNames struct{ Limit, Remaining, Reset string }
+
+// DefaultHeaderNames are those of the IETF's draft, as in envoyproxy/ratelimit.
+var DefaultHeaderNames = HeaderNames{Limit: "RateLimit-Limit", Remaining: "RateLimit-Remaining", Reset: "RateLimit-Reset"}
 
 // Options configure a Service. Limiter and Metrics are required.
 type Options struct {
@@ -53,7 +56,7 @@ type Service struct {
 	opts Options
 	live atomic.Pointer[limits]
 
-	warnPrivate, warnLongList sync.Once
+	warnPrivate, warnExtraHops sync.Once
 }
 
 // limits is all that a reload replaces. A request loads it once.
@@ -65,13 +68,15 @@ type limits struct {
 // New returns a Service that has no limits yet.
 func New(opts Options) *Service {
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	opts.HeaderNames = cmp.Or(opts.HeaderNames, HeaderNames{"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"})
-	return &Service{opts: opts}
+	opts.HeaderNames = cmp.Or(opts.HeaderNames, DefaultHeaderNames)
+	s := &Service{opts: opts}
+	opts.Metrics.WatchStore(s.storeState)
+	return s
 }
 
 // SetTree puts new limits in force. Counts carry over.
 func (s *Service) SetTree(tree *descriptors.Tree) {
-	s.live.Store(&limits{tree, s.opts.Metrics.Bind(tree)})
+	s.live.Store(&limits{tree: tree, stats: s.opts.Metrics.Bind(tree)})
 	s.opts.Limiter.ForgetDenials()
 }
 
@@ -86,32 +91,27 @@ func (s *Service) Tree() *descriptors.Tree {
 // Decide writes the answer to req. The answer points into req, and is of no use after an error.
 func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) error {
 	live := s.live.Load()
-	if err := refusal(req, live); err != nil {
+	if err := validate(req, live); err != nil {
 		s.opts.Metrics.ServiceErrors.Add(1)
 		return err
 	}
-	d := decisions.Get().(*decision)
+	d := s.newDecision(live, req, answer)
 	defer d.recycle()
-	d.begin(s, live, req, answer)
 
 	releaseErr := d.release(ctx)
 	d.match()
-	err := d.charge(ctx)
-	switch {
-	case err == nil && releaseErr != nil && len(d.call.Checks) == 0:
-		s.opts.Metrics.StoreErrors.Add(1)
+	if releaseErr != nil && len(d.targets) == 0 {
+		s.recordFailure(ctx, releaseErr)
 		return releaseErr
-	case err == nil:
-		d.count()
-		d.answerFromResults()
-	case errors.Is(err, limiter.ErrLate):
-		s.opts.Metrics.Late.Add(1)
-		return err
-	default:
-		s.opts.Metrics.CountStoreError(errors.Is(err, limiter.ErrOverloaded))
+	}
+	if err := d.charge(ctx); err != nil {
+		s.recordFailure(ctx, err)
 		if !d.answerByPolicy() {
 			return err
 		}
+	} else {
+		d.answerFromResults()
+		d.recordResults()
 	}
 	if s.opts.DynamicMetadata {
 		answer.Metadata = d.metadata()
@@ -119,7 +119,7 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 	return nil
 }
 
-func refusal(req *Request, live *limits) error {
+func validate(req *Request, live *limits) error {
 	switch {
 	case req.Domain == "":
 		return fmt.Errorf("%w: the domain is empty", ErrBadRequest)
@@ -133,7 +133,7 @@ func refusal(req *Request, live *limits) error {
 	return nil
 }
 
-// warnOfProxies names no address: logs must not hold any.
+// warnOfProxies names no address, because logs must not hold any.
 func (s *Service) warnOfProxies(m *descriptors.Match) {
 	if m.PrivateAddress {
 		s.warnPrivate.Do(func() {
@@ -141,8 +141,8 @@ func (s *Service) warnOfProxies(m *descriptors.Match) {
 				"set xff_num_trusted_hops in Envoy, or trusted_hops on the key", "at", m.Last.At.String())
 		})
 	}
-	if m.LongList {
-		s.warnLongList.Do(func() {
+	if m.ExtraHops {
+		s.warnExtraHops.Do(func() {
 			s.opts.Log.Warn("a forwarded-for list is longer than trusted_hops explains; if a proxy of yours added to it, "+
 				"all clients behind that proxy share one limit: raise trusted_hops", "at", m.Last.At.String())
 		})

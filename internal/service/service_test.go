@@ -12,6 +12,8 @@ import (
 
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
+	"rls/internal/limiter/script"
+	"rls/internal/store/redis"
 	"rls/internal/testenv"
 )
 
@@ -76,16 +78,65 @@ func TestCosts(t *testing.T) {
 	r := newRig(t, Options{}, basic)
 	r.want("admitted: ok 1000/1000 0s", desc("tokens=u").costing(0))
 	r.want("denied: over 0/1000 3600s", desc("tokens=u").costing(1200))
-	r.want("denied: over 0/1000 3600s; Retry-After 3600", desc("tokens=u").costing(0))
-	r.want("denied: over 1000/1000 3600s", desc("credits=u").costing(1200))
+	r.want("denied: over 0/1000 1s; Retry-After 1", desc("tokens=u").costing(0)) // the calendar hour ends then
+	r.want("denied: over 0/1000 3600s", desc("credits=u").costing(1200))
 	r.want("admitted: ok 400/1000 3600s", desc("credits=u").costing(600))
-	r.want("admitted: ok 0/1000 3600s, ok 403/1000 3600s", desc("tokens=u").refunding(3), desc("credits=u").refunding(3))
+	r.want("admitted: ok 0/1000 1s, ok 403/1000 3600s", desc("tokens=u").refunding(3), desc("credits=u").refunding(3))
 	r.want("admitted: ok 1000/1000 0s, ok 1000/1000 0s", desc("tokens=u").refunding(5000), desc("credits=u").refunding(math.MaxUint64))
 
 	var answer Answer // the request's own cost is never taken as spent
 	testenv.Must(t, r.Decide(t.Context(), &Request{Domain: "d", Hits: 4, Descriptors: []Descriptor{desc("route=r"), desc("tokens=u")}}, &answer))
-	if got := brief(&answer); got != "denied: over 3/3 60s, ok 1000/1000 0s" {
+	if got := brief(&answer); got != "denied: over 0/3 60s, ok 1000/1000 0s" {
 		t.Error(got)
+	}
+}
+
+func TestCalendarCostEndsWithTheWindow(t *testing.T) {
+	r := newRig(t, Options{}, "descriptors: [{key: tokens, cost: calendar, rate_limit: {unit: month, requests_per_unit: 1000}}]")
+	r.want("admitted: ok 400/1000 1s", desc("tokens=u").costing(600))
+	r.want("denied: over 0/1000 1s; Retry-After 1", desc("tokens=u").costing(600))
+	r.pass(time.Second)
+	r.want("admitted: ok 400/1000 2419200s", desc("tokens=u").costing(600))
+}
+
+// Envoy's own headers describe the status with the least remaining.
+func TestStatusThatIsOverHasNothingRemaining(t *testing.T) {
+	r := newRig(t, Options{}, basic)
+	r.ask(desc("group=g"), desc("credits=u").costing(600))
+	r.want("denied: ok 9/10 60s, over 0/1000 3600s; Retry-After 3600", desc("group=g"), desc("credits=u").costing(600))
+}
+
+func TestCostWithItsRefundHasATrueWait(t *testing.T) {
+	r := newRig(t, Options{}, basic)
+	r.repeat(3, desc("route=r"))
+	r.want("denied: ok 1000/1000 0s, ok 1000/1000 0s, over 0/3 60s; Retry-After 60",
+		desc("tokens=u").costing(1200), desc("tokens=u").refunding(1200), desc("route=r"))
+}
+
+func TestOverrideDoesNotRefillABucket(t *testing.T) {
+	r := newRig(t, Options{}, "algorithm: token_bucket\ndescriptors: [{key: k, rate_limit: {unit: hour, requests_per_unit: 2}}]")
+	for _, client := range []Descriptor{desc("k=v"), desc("unlisted=v").limitedTo(2, descriptors.Hour)} {
+		r.repeat(2, client)
+		r.pass(time.Second)
+		if r.ask(client.limitedTo(4_000_000_000, descriptors.Hour)).OverLimit {
+			t.Error("the call with the large limit was denied")
+		}
+		r.want("denied: over 0/2 1799s; Retry-After 1799", client)
+	}
+}
+
+func TestUndeliveredTokenGivesBackOnlyRequestsInFlight(t *testing.T) {
+	r := newRig(t, Options{}, `
+descriptors:
+  - {key: mails, release_on: [4xx], rate_limit: {unit: hour, requests_per_unit: 9}}
+  - {key: in_flight, release_on: [any], rate_limit: {unit: hour, requests_per_unit: 9}}`)
+	r.Undelivered(t.Context(), r.ask(desc("mails=u"), desc("in_flight=u")))
+	r.want("admitted: ok 8/9 3600s, ok 9/9 0s", desc("mails=u").costing(0), desc("in_flight=u").costing(0))
+}
+
+func TestLimitFilesAllowWhatTheScriptCanCount(t *testing.T) {
+	if descriptors.MaxCount != script.MaxCount {
+		t.Errorf("a limit may be %d, and the script counts to %d", descriptors.MaxCount, script.MaxCount)
 	}
 }
 
@@ -174,14 +225,16 @@ descriptors:
 }
 
 func TestOnStoreError(t *testing.T) {
-	nobody := &limiter.Redis{Addrs: []string{testenv.FreeAddr(t)}}
-	r := newRig(t, Options{Limiter: limiter.New(limiter.Options{Redis: nobody})}, `
+	nobody := redis.Open(&redis.Config{Addrs: []string{testenv.FreeAddr(t)}}, redis.Options{})
+	r := newRig(t, Options{Limiter: limiter.New(limiter.Options{Store: nobody})}, `
 x-limit: &l {unit: day, requests_per_unit: 1}
 descriptors:
   - {key: error, rate_limit: *l}
   - {key: allow, on_store_error: allow, rate_limit: *l}
   - {key: deny, on_store_error: deny, rate_limit: *l}
-  - {key: trial, on_store_error: deny, shadow_mode: true, rate_limit: *l}`)
+  - {key: trial, on_store_error: deny, shadow_mode: true, rate_limit: *l}
+  - {key: blocked, on_store_error: allow, response_headers: true, rate_limit: {unit: day, requests_per_unit: 0}}`)
+	r.want("denied: none, over 0/0 86400s; RateLimit-Limit 0; RateLimit-Remaining 0; RateLimit-Reset 86400", desc("error=x"), desc("blocked=x"))
 	r.want("admitted: none, none, none", desc("allow=x"), desc("trial=x"), desc("unlisted=x"))
 	r.want("denied: none, none, over; Retry-After 1", desc("allow=x"), desc("error=x"), desc("deny=x"))
 	for _, descs := range [][]Descriptor{{desc("allow=x"), desc("error=x")}, {desc("deny=x").refunding(1)}, {desc("release_token=t")}} {
@@ -189,7 +242,8 @@ descriptors:
 			t.Errorf("%v: got the error %v", descs, err)
 		}
 	}
-	r.wantMetrics(`ratelimit_service_should_rate_limit_error{err_type="redis_error"} 5`)
+	r.wantMetrics(`ratelimit_service_should_rate_limit_error{err_type="redis_error"} 5`, `rls_undecided_calls_total{reason="store_error"} 5`,
+		"rls_backlog_updates 2", "rls_store_up 0", `rls_store_info{mode="unknown"} 1`)
 }
 
 func TestBadRequests(t *testing.T) {

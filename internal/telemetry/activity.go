@@ -75,7 +75,7 @@ func newSample(domainName string, domain *descriptors.Domain, entries []descript
 	sample.Altered = sample.Domain != domainName || len(entries) > maxSampleEntries
 	for _, entry := range entries[:min(len(entries), maxSampleEntries)] {
 		if domain != nil {
-			entry.Value = domain.KeyType(entry.Key).Read(entry.Value)
+			entry.Value = domain.KeyType(entry.Key).Normalize(entry.Value)
 		}
 		// Mask what looks like an e-mail address, even if its key is not declared to hold one.
 		if strings.Contains(entry.Value, "@") {

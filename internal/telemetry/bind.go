@@ -57,8 +57,8 @@ func newBinder(previous *Rules, ruleCount int) *binder {
 		rules:           make([]boundRule, ruleCount),
 		perValueParents: map[*Series]bool{},
 	}
-	for _, rule := range previous.rules {
-		b.previousSeries[ruleKey{rule.series.domain, rule.path}] = rule.series
+	for i, rule := range previous.rules {
+		b.previousSeries[ruleKey{rule.series.domain, previous.tree.Rules[i].Path()}] = rule.series
 	}
 	return b
 }
@@ -68,7 +68,7 @@ func (b *binder) bindChildren(parent *descriptors.Node, parentScope bindScope) {
 	siblings := make(nameSet, len(parent.Children))
 	for _, node := range parent.Children {
 		scope := parentScope
-		scope.levels = append(slices.Clip(scope.levels), siblings.addUnique(escapeName(node.Joined())))
+		scope.levels = append(slices.Clip(scope.levels), siblings.addUnique(escapeName(node.ReferenceName())))
 		scope.valueToMetric = scope.valueToMetric || node.ValueToMetric
 		if node.IsRule() {
 			b.bindRule(node, scope)
@@ -91,7 +91,6 @@ func (b *binder) bindRule(rule *descriptors.Node, scope bindScope) {
 	}
 	b.rules[rule.Index] = boundRule{
 		series:   series,
-		path:     path,
 		label:    scope.ruleLabels.addUnique(strings.Join(scope.levels, ".")),
 		perValue: perValue,
 	}

@@ -57,18 +57,18 @@ type Metrics struct {
 	ServiceErrors atomic.Uint64
 	// Late counts the calls whose caller had gone before they were decided.
 	Late atomic.Uint64
+	// Unread counts the calls whose caller had gone before they were read. Any cost in them is lost.
+	Unread atomic.Uint64
 	// Overturned counts the denials that the service's shadow mode turned into admissions.
 	Overturned atomic.Uint64
-	// Released counts the counters that got a hit back through a release token.
-	Released atomic.Uint64
 	// Panics counts the calls that ended in a panic.
 	Panics   atomic.Uint64
 	Activity Activity
 
 	opts       Options
-	overloaded atomic.Uint64
+	undecided  [len(undecidedLabels)]atomic.Uint64
 	rules      atomic.Pointer[Rules]
-	storeUp    func() bool
+	storeState func() StoreState
 
 	responseTime   prometheus.Histogram
 	unitsPerSecond float64 // of responseTime
@@ -130,17 +130,6 @@ func (m *Metrics) ObserveCall(took time.Duration) {
 func (m *Metrics) ObserveBatch(calls int, took time.Duration) {
 	m.batchSize.Observe(float64(calls))
 	m.storeTime.Observe(took.Seconds())
-}
-
-// WatchStore sets the function that tells whether the store is up. Call it before the first scrape.
-func (m *Metrics) WatchStore(up func() bool) { m.storeUp = up }
-
-// CountStoreError counts a call that was answered according to on_store_error.
-func (m *Metrics) CountStoreError(overloaded bool) {
-	m.StoreErrors.Add(1)
-	if overloaded {
-		m.overloaded.Add(1)
-	}
 }
 
 // CountLoad counts an attempt to load a version of the limits.

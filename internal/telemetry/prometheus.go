@@ -49,7 +49,10 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	collectLoads(out, totals.Loads)
 	collectMatching(out, rules, totals.UnknownDomains)
-	c.collectHealth(out)
+	c.collectFailures(out)
+	if c.storeState != nil {
+		collectStore(out, c.storeState())
+	}
 }
 
 // collectRatelimitTotals sends the ratelimit_* metrics that belong to no rule.
@@ -92,16 +95,6 @@ func collectMatching(out sink, rules *Rules, unknownDomains map[string]uint64) {
 		unknown += count
 	}
 	out.counter(desc("rls_unknown_domain_descriptors_total", "Descriptors whose domain no file has."), unknown)
-}
-
-// collectHealth sends the state of the store, and the counts of dropped calls, releases and panics.
-func (c collector) collectHealth(out sink) {
-	out.boolGauge(desc("rls_store_up", "Whether every node of the store is answering."), c.storeUp == nil || c.storeUp())
-	dropped := desc("rls_dropped_calls_total", "Calls dropped uncharged: late, when the caller had gone; overload, when too many waited.", "reason")
-	out.counter(dropped, c.Late.Load(), "late")
-	out.counter(dropped, c.overloaded.Load(), "overload")
-	out.counter(desc("rls_released_total", "Counters that got a slot back through a release token."), c.Released.Load())
-	out.counter(desc("rls_panics_total", "Calls that ended in a panic."), c.Panics.Load())
 }
 
 func desc(name, help string, labels ...string) *prometheus.Desc {

@@ -13,8 +13,6 @@ const (
 	// maxPerValueSeries bounds the number of per-value series. Once it is reached, a hit with new values
 	// is counted on the rule's own series.
 	maxPerValueSeries = 10_000
-	// maxPerValueLevels bounds the number of levels in the name of a per-value series.
-	maxPerValueLevels = 32
 	// levelSeparator joins levels in a map key. Escaping ensures that no level contains it.
 	levelSeparator = "\n"
 )
@@ -33,7 +31,6 @@ type Rules struct {
 // boundRule is what Bind works out in advance for one rule.
 type boundRule struct {
 	series *Series
-	path   string
 	// label is the value of the "rule" label. It is unique within the domain.
 	label string
 	// perValue reports whether hits are counted on per-value series.
@@ -54,9 +51,6 @@ type perValueKey struct {
 	parent         *Series
 	domain, levels string
 }
-
-// Path returns rule.Path() without building the string again.
-func (r *Rules) Path(rule *descriptors.Node) string { return r.rules[rule.Index].path }
 
 // Series returns the series on which to count a descriptor. rule is the rule that it matched, or nil if
 // the descriptor carries a limit override.
@@ -89,7 +83,7 @@ func (r *Rules) perValueLevels(domain string, rule *descriptors.Node, entries []
 	// envoyproxy/ratelimit writes an empty value as "key_" in this one case, and as "key" otherwise.
 	alwaysUnderscore := detailed && !slices.ContainsFunc(lineage, func(n *descriptors.Node) bool { return n.ShareThreshold })
 
-	levels := make([]string, min(len(entries), maxPerValueLevels))
+	levels := make([]string, min(len(entries), descriptors.MaxDepth))
 	for i := range levels {
 		showValue := rule == nil || !lineage[i].ShareThreshold && (detailed || lineage[i].ValueToMetric)
 		if !showValue {
@@ -97,7 +91,7 @@ func (r *Rules) perValueLevels(domain string, rule *descriptors.Node, entries []
 			continue
 		}
 		entry := entries[i]
-		value := escapeRequestText(r.tree.Domain(domain).KeyType(entry.Key).Read(entry.Value))
+		value := escapeRequestText(r.tree.Domain(domain).KeyType(entry.Key).Normalize(entry.Value))
 		levels[i] = escapeRequestText(entry.Key)
 		if value != "" || alwaysUnderscore {
 			levels[i] += "_" + value

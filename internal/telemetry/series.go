@@ -9,9 +9,8 @@ import (
 // The split is that of envoyproxy/ratelimit: a cost that crosses the limit has no part within it.
 type Hit struct{ cost, within, near, over uint64 }
 
-// Hit splits a cost. before is the value that the counter had before the cost was added.
+// Hit splits a cost, which must be small enough to be added to before. before is the value that the counter had before the cost was added.
 func (m *Metrics) Hit(cost, before, limit uint64) Hit {
-	cost = min(cost, 1<<53)
 	hit := Hit{cost: cost}
 	after := before + cost
 	if after <= limit {

@@ -2,7 +2,9 @@ package testenv
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -59,6 +61,39 @@ func StartCluster(o Owner, opts RedisOptions, withReplica bool) *Cluster {
 
 // URL is what --redis takes.
 func (c *Cluster) URL() string { return "redis+cluster://" + addrs(c.Masters) }
+
+// BehindRelays has each master announce a relay's address as its own, and returns the relays.
+func (c *Cluster) BehindRelays() []*Relay {
+	c.owner.Helper()
+	var relays []*Relay
+	for _, node := range c.Masters {
+		relay := StartRelay(c.owner, node.Addr)
+		node.Do("config", "set", "cluster-announce-ip", "127.0.0.1", "cluster-announce-port", Port(relay.Addr))
+		relays = append(relays, relay)
+	}
+	for _, node := range c.Masters {
+		Await(c.owner, "the relays to be known", func() bool {
+			known := node.Do("cluster", "nodes")
+			return !slices.ContainsFunc(relays, func(r *Relay) bool { return !strings.Contains(known, r.Addr) })
+		})
+	}
+	return relays
+}
+
+// Reshard moves so many slots from one master to another with redis-cli.
+func (c *Cluster) Reshard(from, to *Redis, slots int) {
+	c.owner.Helper()
+	// The client is installed beside the server.
+	server, err := filepath.EvalSymlinks(from.Path)
+	Must(c.owner, err)
+	p := Start(c.owner, Command{Path: strings.TrimSuffix(server, "server") + "cli", Args: []string{
+		"--cluster", "reshard", from.Addr, "--cluster-yes", "--cluster-slots", strconv.Itoa(slots),
+		"--cluster-from", from.Do("cluster", "myid"), "--cluster-to", to.Do("cluster", "myid"),
+	}})
+	if p.Wait() != 0 {
+		c.owner.Fatalf("the resharding failed:\n%s", p.Log())
+	}
+}
 
 // MoveKey moves the slot of a key that from has to the master to, as a resharding does.
 func (c *Cluster) MoveKey(key string, from, to *Redis) {

@@ -1,14 +1,9 @@
 package testenv
 
 import (
-	"bytes"
-	"context"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
-	"sync/atomic"
-	"time"
 )
 
 // StartEnvoyRedisProxy shards keys over servers with Envoy's redis_proxy, and returns its address.
@@ -61,67 +56,4 @@ func SocketPath(o Owner) string {
 	Must(o, err)
 	o.Cleanup(func() { os.RemoveAll(dir) })
 	return filepath.Join(dir, "socket")
-}
-
-// Relay passes TCP connections on to a server, and spoils its replies when told to.
-type Relay struct {
-	Addr string
-	// Lose is how many of the coming scripts lose their reply, each with its connection. Lost counts them.
-	Lose, Lost atomic.Int64
-	// Delay holds each reply back for so many nanoseconds.
-	Delay atomic.Int64
-}
-
-// StartRelay listens on loopback.
-func StartRelay(o Owner, server string) *Relay {
-	o.Helper()
-	r := &Relay{Addr: FreeAddr(o)}
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", r.Addr)
-	Must(o, err)
-	o.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go r.relay(client, server)
-		}
-	}()
-	return r
-}
-
-func (r *Relay) relay(client net.Conn, addr string) {
-	defer client.Close()
-	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", addr)
-	if err != nil {
-		return
-	}
-	defer server.Close()
-	var scriptSent atomic.Bool
-	go func() {
-		defer server.Close()
-		for buffer := make([]byte, 64<<10); ; {
-			n, err := client.Read(buffer)
-			scriptSent.Store(bytes.Contains(buffer[:n], []byte("\r\nevalsha\r\n")))
-			if _, writeErr := server.Write(buffer[:n]); err != nil || writeErr != nil {
-				return
-			}
-		}
-	}()
-	for buffer := make([]byte, 64<<10); ; {
-		n, err := server.Read(buffer)
-		if err != nil {
-			return
-		}
-		ran := scriptSent.Load() && buffer[0] == '*' // and not an error
-		if left := r.Lose.Load(); left > 0 && ran && r.Lose.CompareAndSwap(left, left-1) {
-			r.Lost.Add(1)
-			return
-		}
-		time.Sleep(time.Duration(r.Delay.Load()))
-		if _, err := client.Write(buffer[:n]); err != nil {
-			return
-		}
-	}
 }

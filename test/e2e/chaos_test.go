@@ -37,7 +37,7 @@ type event struct {
 	client           int
 	start, end       time.Duration
 	answered, passed bool
-	// ledger is empty on the calls that are alike, so that the flood memory takes part.
+	// ledger is empty on the calls that are alike, so that the denial cache takes part.
 	ledger  string
 	charged uint32
 }
@@ -192,16 +192,7 @@ func TestChaosOnOneRedis(t *testing.T) {
 
 func TestChaosOnCluster(t *testing.T) {
 	cluster := testenv.StartCluster(t, testenv.RedisOptions{}, false)
-	var relays []*testenv.Relay
-	for _, node := range cluster.Masters {
-		relay := testenv.StartRelay(t, node.Addr)
-		node.Do("config", "set", "cluster-announce-ip", "127.0.0.1", "cluster-announce-port", testenv.Port(relay.Addr))
-		relays = append(relays, relay)
-	}
-	testenv.Await(t, "the relays to be known", func() bool {
-		nodes := cluster.Masters[0].Do("cluster", "nodes")
-		return !slices.ContainsFunc(relays, func(r *testenv.Relay) bool { return !strings.Contains(nodes, r.Addr) })
-	})
+	relays := cluster.BehindRelays()
 	moved := 0
 	moveSlot := func(random *rand.Rand) { // that of a client's counter, which has a short TTL
 		for _, i := range random.Perm(3) {

@@ -76,9 +76,12 @@ descriptors: [{key: k, metadata: {plan: free}, rate_limit: {unit: hour, requests
 		t.Errorf("the headers are %v", first.header)
 	}
 	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusOK, `"overallCode":"OK","statuses":[{"code":"OVER_LIMIT"`)
-	if !strings.HasPrefix(redis.Info("cmdstat_psetex"), "calls=1,") || !strings.HasPrefix(perSecond.Info("cmdstat_psetex"), "calls=1,") {
-		t.Error("each Redis should have had one write")
+	if keys := redis.Keys(); len(keys) != 1 {
+		t.Errorf("the main Redis has the keys %v, want the hourly counter alone", keys)
 	}
+	testenv.Await(t, "the other counter to expire in the per-second Redis", func() bool {
+		return len(perSecond.Keys()) == 0 && perSecond.Info("expired_keys") == "1"
+	})
 	wantIn(t, s.Log(), `"level":"info","@message":"serving"`)
 	wantNotIn(t, s.Log(), "p%40ss", "p@ss")
 }

@@ -38,3 +38,12 @@ static_resources:
                   local:
                     "@type": type.googleapis.com/envoy.extensions.filters.http.local_ratelimit.v3.LocalRateLimit
                     rate_limits: [actions: [generic_key: {descriptor_value: not for rls}]]
+              - match: {prefix: /}
+                route: {}
+                typed_per_filter_config:
+                  ratelimit:
+                    "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                    rate_limits:
+                    - {actions: [generic_key: {descriptor_key: api_key, descriptor_value: k}], hits_addend: {number: 0}}
+                    - {actions: [generic_key: {descriptor_key: api_key, descriptor_value: k}], hits_addend: {number: 5}}
+                    - {actions: [generic_key: {descriptor_key: api_key, descriptor_value: k}], hits_addend: {number: 5}, apply_on_stream_done: true}

@@ -149,6 +149,8 @@ $("lookup").onsubmit = async (event) => {
 
 // The store, the last reload and the two lists
 
+const STORE_MODES = { single: ", one server", cluster: ", one script per node", per_key: ", one script per counter" };
+
 function sighting({ domain, entries, count, altered }, buttonId, ...details) {
   const button = el("button", "", $(buttonId).textContent);
   button.disabled = altered && buttonId === "inspect";
@@ -182,7 +184,7 @@ async function refreshStatus() {
   const { reload, ...status } = await api("status");
   $("version").textContent = status.version;
   $("shadow").hidden = !status.shadow_mode;
-  showState("store", Boolean(status.store_error), `Store: ${status.store}${status.store_error && ` (${status.store_error})`}`);
+  showState("store", Boolean(status.store_error), `Store: ${status.store}${STORE_MODES[status.store_mode] ?? ""}${status.store_error && ` (${status.store_error})`}`);
   showState("reload", !reload?.applied,
     !reload ? `Waiting for limits from ${status.source}`
     : reload.applied ? `Limits: ${status.source}, loaded at ${clock(reload.time)}`

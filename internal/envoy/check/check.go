@@ -81,8 +81,8 @@ func (c *checker) checkList(l list, f filter) {
 		return
 	}
 	var sent []descriptor
+	typed := c.is(l.holder, perRouteType) || c.is(l.holder, filterType)
 	for _, item := range l.Parts() {
-		typed := c.is(l.holder, perRouteType) || c.is(l.holder, filterType)
 		if typed || cmp.Or(item.Get("stage").Text(), "0") == cmp.Or(f.Get("stage").Text(), "0") {
 			sent = append(sent, readDescriptor(item))
 		}
@@ -107,6 +107,9 @@ func (c *checker) checkList(l list, f filter) {
 					rule.At, service.ReleaseTokenKey)
 			}
 		}
+		if typed {
+			c.checkCost(d, rules)
+		}
 		c.absentInputs(domain, d, sent)
 		c.chosenAddress(domain, d, f)
 		c.pathSpellings(domain, d, l, f)
@@ -127,6 +130,19 @@ func (c *checker) why(domain *descriptors.Domain, form []descriptors.Template) s
 		return x.Why
 	}
 	return fmt.Sprintf("%s (nearest: %s at %s)", x.Why, x.Nearest.Path, x.Nearest.At)
+}
+
+// checkCost warns of a cost that Envoy asks for before the request, on a rule that takes it as already spent.
+func (c *checker) checkCost(d descriptor, rules []*descriptors.Node) {
+	cost := d.Get("hits_addend")
+	if number := cost.Get("number").Text(); cost == nil || number == "0" || number == "1" || d.Get("apply_on_stream_done").Is(true) {
+		return
+	}
+	for _, rule := range rules {
+		if rule.Settings.Cost == descriptors.Postpaid && !rule.Exempt {
+			c.warnf(cost, "this cost is sent before the request, but the rule at %s records it even if the request is denied; set cost: prepaid there", rule.At)
+		}
+	}
 }
 
 func (c *checker) checkRelease(d descriptor) {

@@ -1,0 +1,208 @@
+package limiter
+
+import (
+	"errors"
+
+	"rls/internal/limiter/batch"
+	"rls/internal/limiter/script"
+	"rls/internal/store"
+)
+
+// settlement brings one counter from what the store has done to what the call owes.
+type settlement struct {
+	job batch.Job
+	// items are the call's checks on the counter. looks has a fresh look for each, in the same order.
+	items []*item
+	looks []*script.Op
+	// record is the operation that records the spent costs, or nil.
+	record *script.Op
+}
+
+// settleAndWait settles a call whose caller is still waiting, and completes its results. chargeErr
+// is the error of its rounds.
+func (a *attempt) settleAndWait(chargeErr error) {
+	if chargeErr != nil {
+		for i := range a.items {
+			a.items[i].owed = false
+		}
+	}
+	if a.hasDifference() {
+		if chargeErr != nil {
+			a.settle(true, nil)
+		} else {
+			a.settleWithResults()
+		}
+	}
+	for i := range a.items {
+		it := &a.items[i]
+		kind := it.check.Kind
+		it.result.Charged = kind == Spent && it.answered || kind == Charge && it.owed
+	}
+}
+
+// settleWithResults waits for the settlements, so that the results show them, and so that the
+// client's next call finds them done. If they are late, the results stay as they are.
+func (a *attempt) settleWithResults() {
+	w := newWaiter()
+	settlements := a.settle(false, w)
+	if len(settlements) == 0 || !w.wait(a.limiter.giveUpTime(a.ctx), nil) {
+		return
+	}
+	for _, s := range settlements {
+		if s.job.Err == nil {
+			s.updateItems()
+		}
+	}
+	a.judge(a.checks) // a recorded cost may have lengthened the wait
+}
+
+// hasDifference reports whether any item may need a settlement. Most calls have none.
+func (a *attempt) hasDifference() bool {
+	for i := range a.items {
+		if !a.items[i].isSettled() {
+			return true
+		}
+	}
+	return false
+}
+
+func (it *item) isSettled() bool {
+	if it.op.Action == script.Refund {
+		return it.applied
+	}
+	if it.applied {
+		return it.owed
+	}
+	return it.spent == 0
+}
+
+// settle submits the settlements, and returns them. failed says that the call got no verdict from
+// the store. If w is not nil, it is told when each has finished.
+func (a *attempt) settle(failed bool, w *waiter) []*settlement {
+	byKey := map[Key]*settlement{}
+	for i := range a.items {
+		if it := &a.items[i]; !it.isSettled() {
+			byKey[it.op.Key] = new(settlement)
+		}
+	}
+	for i := range a.items {
+		if s := byKey[a.items[i].op.Key]; s != nil {
+			s.items = append(s.items, &a.items[i])
+		}
+	}
+
+	var settlements []*settlement
+	for _, s := range byKey {
+		a.planSettlement(s, failed)
+		if len(s.job.Ops) > 0 {
+			settlements = append(settlements, s)
+		}
+	}
+	var done func()
+	if w != nil {
+		w.expect(len(settlements))
+		done = w.jobDone
+		for _, s := range settlements {
+			s.addLooks()
+		}
+	}
+	for _, s := range settlements {
+		a.limiter.submitSettlement(&s.job, done)
+	}
+	return settlements
+}
+
+// planSettlement adds the operations that a counter needs: the refunds that did not run, the return
+// of a charge that is not owed, and the spent costs that are not recorded.
+func (a *attempt) planSettlement(s *settlement, failed bool) {
+	// A counter that is named twice was charged the larger cost, and keeps the larger one that is owed.
+	var charged *item
+	var kept uint64
+	var spender *item
+	spentUnconfirmed := false
+	for _, it := range s.items {
+		switch {
+		case it.op.Action == script.Refund && it.unconfirmed:
+			a.limiter.stats.unconfirmed.Add(1)
+		case it.op.Action == script.Refund && !it.applied:
+			s.add(it, script.Params{Action: script.Refund, Cost: it.cost})
+		case it.op.Action == script.Refund:
+		case it.unconfirmed:
+			spentUnconfirmed = true
+		case it.applied && (charged == nil || it.cost > charged.cost):
+			charged = it
+		}
+		if it.op.Action == script.Charge && it.applied && it.owed {
+			kept = max(kept, it.cost)
+		}
+		if it.check.Kind == Spent && it.spent > 0 {
+			spender = it
+		}
+	}
+
+	if charged != nil && charged.cost > kept {
+		s.add(charged, script.Params{Action: script.Release, Cost: charged.cost - kept, ChargedExpiry: charged.expiry})
+	}
+	switch {
+	case spender == nil || kept > 0: // any cost that is kept includes the spent ones
+	case spentUnconfirmed:
+		a.limiter.stats.unconfirmed.Add(1)
+	default:
+		s.record = s.add(spender, script.Params{
+			Action:     script.Record,
+			Cost:       spender.spent,
+			Calendar:   spender.op.Calendar,
+			Denied:     a.countsAsDenied(spender.check, spender.owed) || failed && a.deniedOnError,
+			WantExpiry: true,
+		})
+	}
+}
+
+func (s *settlement) add(it *item, params script.Params) *script.Op {
+	op := &script.Op{Key: it.op.Key, Params: params}
+	op.Limit = it.check.Limit
+	s.job.Ops = append(s.job.Ops, op)
+	return op
+}
+
+// addLooks asks how the counter stands for each item, once it is settled.
+func (s *settlement) addLooks() {
+	for _, it := range s.items {
+		s.looks = append(s.looks, s.add(it, script.Params{Action: script.Charge, Need: it.op.Need}))
+	}
+}
+
+// updateItems puts the settled counter in the results. Which checks are over does not change.
+func (s *settlement) updateItems() {
+	for i, it := range s.items {
+		look := &s.looks[i].Outcome
+		it.result.Used = look.Used
+		if it.op.Action == script.Refund && look.Status == script.Over {
+			continue // its wait would be that of a check, and not for the next hit to expire
+		}
+		it.readWait(look)
+		if s.record != nil && it.check.Kind == Spent {
+			it.expiry = s.record.Expiry
+		}
+	}
+}
+
+// submitSettlement puts a job of one key in its shard's backlog, and counts it if it is lost. It
+// returns an error if the shard is down, and the job must wait for it. done may be nil.
+func (l *Limiter) submitSettlement(job *batch.Job, done func()) error {
+	job.Done = func() {
+		switch {
+		case errors.Is(job.Err, store.ErrNotRun):
+			l.stats.dropped.Add(1)
+		case job.Err != nil:
+			l.stats.unconfirmed.Add(1)
+		}
+		if done != nil {
+			done()
+		}
+	}
+	op := job.Ops[0]
+	batcher := l.shardOf(op.Key, op.Limit, true).batcher
+	batcher.Settle(job)
+	return batcher.Err()
+}

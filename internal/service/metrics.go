@@ -1,0 +1,55 @@
+package service
+
+import (
+	"context"
+	"errors"
+
+	"rls/internal/descriptors"
+	"rls/internal/limiter"
+	"rls/internal/telemetry"
+)
+
+// recordResults adds a decided call to the metrics. The answer does not depend on it.
+func (d *decision) recordResults() {
+	for i := range d.targets {
+		t := &d.targets[i]
+		c := t.tightest()
+		if c.result.Unknown {
+			continue
+		}
+		if c.check.Kind != limiter.Refund {
+			cost := min(c.check.Cost, descriptors.MaxCount)
+			usedBefore := c.result.Used
+			if c.result.Charged {
+				usedBefore -= min(cost, usedBefore)
+			}
+			hit := d.opts.Metrics.Hit(cost, usedBefore, c.check.Limit.Capacity())
+			d.live.stats.Series(d.req.Domain, t.rule, t.descriptor.Entries).Count(hit, t.isShadow(), d.call.Cached)
+		}
+		if c.result.Over && d.call.Denied && !t.isShadow() {
+			d.opts.Metrics.Activity.Denied(c.check.Key, d.domain, t.descriptor.Entries)
+		}
+	}
+}
+
+func (s *Service) storeState() telemetry.StoreState {
+	stats := s.opts.Limiter.Stats()
+	return telemetry.StoreState{
+		Up: s.opts.Limiter.Err() == nil, Mode: string(stats.Mode), Backlog: stats.Backlog,
+		Dropped: stats.Dropped, Unconfirmed: stats.Unconfirmed, Released: stats.Released, Damaged: stats.Damaged,
+	}
+}
+
+// recordFailure counts a call that the limiter could not decide.
+func (s *Service) recordFailure(ctx context.Context, err error) {
+	switch {
+	case ctx.Err() != nil:
+		s.opts.Metrics.Late.Add(1)
+	case errors.Is(err, limiter.ErrTimeout):
+		s.opts.Metrics.CountUndecided(telemetry.StoreTooSlow)
+	case errors.Is(err, limiter.ErrOverloaded):
+		s.opts.Metrics.CountUndecided(telemetry.Overloaded)
+	default:
+		s.opts.Metrics.CountUndecided(telemetry.StoreFailed)
+	}
+}
