@@ -127,6 +127,7 @@ func (e *Encoder) appendJSON(p *agedParams, receipt string) {
 	if p.Provisional {
 		e.number("ceiling", p.Limit.Capacity()/2)
 	}
+	e.flag("other", p.Action >= Peek)
 	e.flag("optional", p.Optional)
 	e.flag("calendar", p.Calendar)
 	e.flag("denied", p.Denied)

@@ -13,7 +13,7 @@ import (
 var luaFiles embed.FS
 
 // Source is the script. Its parts are joined in this order, and each can use those before it.
-var Source = join("prelude", "encoding", "calendar", "log", "bucket", "keys", "receipt", "main")
+var Source = join("prelude", "encoding", "calendar", "log", "log_edit", "bucket", "keys", "other", "main")
 
 // SHA is the name by which EVALSHA knows the script.
 var SHA = sha1Hex(Source)

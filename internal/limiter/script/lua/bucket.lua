@@ -6,9 +6,9 @@
 --   overdraft         the costs of denied calls. They are not refilled, but all expire at once, so
 --                     that a client that keeps trying cannot run up a debt without end
 --   overdraft_expiry  when they do
---
--- Redis creates a script's functions again on each run, so these are made only when a run needs them.
-local function load_bucket()
+--   changed_by        the parameters of the last operation that changed it, or false
+
+local token_bucket = lazily(function()
   local bucket = {}
 
   local function missing(counter)
@@ -104,22 +104,22 @@ local function load_bucket()
     return min(by_refill, with_overdraft)
   end
 
-  function bucket.refund(counter, _, hits)
-    counter.overdraft = max(counter.overdraft - hits, 0)
-    counter.used = max(counter.used - hits, 0)
+  -- A refund gives back the overdraft first. A release gives back the part of its charge that time
+  -- has not yet refilled.
+  function bucket.give_back(counter, params)
+    if params.action == 'release' then
+      return refill(counter, params, min(params.cost * params.window, (params.charged_expiry - now) * params.count))
+    end
+    counter.overdraft = max(counter.overdraft - params.cost, 0)
+    counter.used = max(counter.used - params.cost, 0)
     if missing(counter) == 0 then counter.progress = 0 end
   end
 
-  -- Gives back the part of a charge that time has not yet refilled.
-  function bucket.release(counter, params, hits)
-    refill(counter, params, min(hits * params.window, (params.charged_expiry - now) * params.count))
-  end
-
   function bucket.encode(counter)
-    local header = header_bytes(now, missing(counter), counter.progress)
-    if counter.overdraft == 0 then return header end
-    return header .. time_bytes(counter.overdraft_expiry) .. number_bytes(counter.overdraft)
+    local overdraft = ''
+    if counter.overdraft > 0 then overdraft = time_bytes(counter.overdraft_expiry) .. number_bytes(counter.overdraft) end
+    return counter_bytes(now, missing(counter), counter.progress, overdraft)
   end
 
   return bucket
-end
+end)

@@ -45,22 +45,30 @@ end
 
 -- Every counter starts with a time and two numbers. Returns those and the position after them.
 local function read_header(stored)
-  local time = read_time(stored, 1)
-  local first, after_first = read_number(stored, 7)
-  if not time or not first or first > MAX_HITS then return nil end
-  local second, after_second = read_number(stored, after_first)
+  local a, b, c, d, e, f, first, second = byte(stored, 1, 8)
   if not second then return nil end
-  return time, first, second, after_second
+  local time = ((((a * 256 + b) * 256 + c) * 256 + d) * 256 + e) * 256 + f
+  if time > MAX_TIME then return nil end
+  -- Most counts are below 128, and so have one byte.
+  if first < 128 and second < 128 then return time, first, second, 9 end
+
+  local long_first, after_first = read_number(stored, 7)
+  if not long_first or long_first > MAX_HITS then return nil end
+  local long_second, after_second = read_number(stored, after_first)
+  if not long_second then return nil end
+  return time, long_first, long_second, after_second
 end
 
--- Most counters that one run writes have the same time, so its bytes are kept.
-local cached_time = nil
-local cached_time_bytes = nil
+-- Many counters that one run writes have the same time, so its bytes are kept.
+local cached_times = {}
 
-local function header_bytes(time, first, second)
-  if time ~= cached_time then
-    cached_time = time
-    cached_time_bytes = time_bytes(time)
+-- Returns a stored counter: its header, and then the rest.
+local function counter_bytes(time, first, second, rest)
+  local time_text = cached_times[-time]
+  if not time_text then
+    time_text = time_bytes(time)
+    cached_times[-time] = time_text
   end
-  return cached_time_bytes .. number_bytes(first) .. number_bytes(second)
+  if first < 128 and second < 128 then return time_text .. char(first, second) .. rest end
+  return time_text .. number_bytes(first) .. number_bytes(second) .. rest
 end

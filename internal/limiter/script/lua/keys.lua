@@ -30,15 +30,15 @@ else
   for k = 1, #keys do stored[k] = call('MGET', keys[k])[1] end
 end
 
--- Most counters that one run writes have the same TTL, so its text is kept.
-local cached_ttl = nil
-local cached_ttl_text = nil
+-- Many counters that one run writes have the same TTL, so its text is kept.
+local cached_ttls = {}
 
 -- Sets a value and its TTL in one command, so that no key is ever left without a TTL.
 local function write(k, value, ttl)
-  if ttl ~= cached_ttl then
-    cached_ttl = ttl
-    cached_ttl_text = string.format('%d', ttl + extra_ttl)
+  local ttl_text = cached_ttls[-ttl]
+  if not ttl_text then
+    ttl_text = string.format('%d', ttl + extra_ttl)
+    cached_ttls[-ttl] = ttl_text
   end
-  call('PSETEX', keys[k], cached_ttl_text, value)
+  call('PSETEX', keys[k], ttl_text, value)
 end

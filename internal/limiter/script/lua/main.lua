@@ -8,141 +8,132 @@ local HAS_ROOM, CHARGED, OVER, UNREACHABLE = 0, 1, 2, 3
 
 local plan = ARGV[2]
 local all_params = cjson.decode(ARGV[3])
-
-local bucket = nil
 for i = 1, #all_params do
   local params = all_params[i]
-  if params.algorithm == 'token_bucket' then
-    bucket = bucket or load_bucket()
-    params.kind = bucket
-  else
-    params.kind = log
+  if params.algorithm then
+    params.kind = params.algorithm == 'token_bucket' and token_bucket() or log
+    params.kind.prepare(params)
   end
-  if params.algorithm then params.kind.prepare(params) end
-  params.counts = params.algorithm and params.action ~= 'peek'
 end
 
-local counters = {}     -- those that are open, by key number
-local damaged_keys = {} -- key numbers
-local reply = {}
+-- The nils give these tables room for a small batch, since growing a table is slow.
+local counters = {nil, nil, nil, nil} -- those that are open, by key number
+local reply = {nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil}
 local reply_length = 0
+local damaged_keys = {} -- key numbers
 
--- Reads a counter from its stored value. A damaged one starts again from empty.
-local function open_counter(k, params)
-  local value = stored[k] ~= '' and stored[k]
-  local counter = params.kind.open(value, params)
-  if not counter then
-    damaged_keys[#damaged_keys + 1] = k
-    counter = params.kind.open(false, params)
-    counter.changed_by = params
-  end
-  return counter
-end
-
--- Applies an operation that does not depend on room. A record or refund that has waited so long
--- that its hits would have expired by now is left out.
-local function settle(counter, params)
-  if params.action == 'record' and params.expiry > now then
-    params.kind.add(counter, params, params.cost)
-  elseif params.action == 'refund' and params.expiry > now and counter.used > 0 then
-    params.kind.refund(counter, params, params.cost)
-  elseif params.action == 'release' and params.charged_expiry > now and counter.used > 0 then
-    params.kind.release(counter, params, params.cost)
-  else
-    return
-  end
-  counter.changed_by = params
-end
-
-local function add_result(counter, params, status)
-  -- An operation that is over waits until it would fit, and any other for the next hit to expire.
-  local hits_to_expire = 1
-  if status == OVER then hits_to_expire = min(counter.used - (params.capacity - params.need), counter.used) end
-  reply[reply_length + 1] = status
-  reply[reply_length + 2] = counter.used
-  reply[reply_length + 3] = counter.used > 0 and params.kind.wait(counter, params, hits_to_expire) or 0
-  reply_length = reply_length + 3
-  if params.want_expiry then
-    reply_length = reply_length + 1
-    reply[reply_length] = params.kind.expiry(counter, params)
-  end
-end
+-- The charges of the current transaction.
+local op_counter = {nil, nil, nil, nil}
+local op_params = {nil, nil, nil, nil}
+local op_used_before = {nil, nil, nil, nil}
 
 local function add_value(value)
   reply_length = reply_length + 1
   reply[reply_length] = value
 end
 
--- Returns the key number and the parameters of the operation at a position of the plan.
-local function read_operation(position)
-  local key_high, key_low, params_high, params_low = byte(plan, position, position + 3)
-  return key_high * 256 + key_low, all_params[params_high * 256 + params_low]
+-- A damaged counter starts again from empty.
+local function reset_counter(k, params)
+  damaged_keys[#damaged_keys + 1] = k
+  local counter = params.kind.open(false, params)
+  counter.changed_by = params
+  return counter
 end
 
--- Runs a transaction whose one operation charges nothing.
-local function run_other(k, params)
-  add_value(HAS_ROOM)
-  if params.action == 'keep_receipt' then
-    keep_receipt(k, params)
-  elseif params.action == 'take_receipt' then
-    add_value(take_receipt(k))
-  elseif params.action == 'peek' then
-    -- This reads a private copy, so that the refill at this rate is never written.
-    local counter = params.kind.open(stored[k], params)
-    add_value(counter and counter.used or 0)
-  elseif params.action == 'probe' then
-    -- This uses each command that counting needs, so a full, read-only or restricted server fails.
-    write(k, '', 1000)
-    call('DEL', keys[k])
+-- Applies a record, a refund or a release, none of which depends on room. It is left out if the hits
+-- that it is about would have expired by now, as they may after waiting out an outage.
+local function settle(counter, params)
+  if (params.charged_expiry or params.expiry) <= now then return end
+  if params.action == 'record' then
+    params.kind.add(counter, params, params.cost)
+  elseif counter.used > 0 then
+    params.kind.give_back(counter, params)
+  else
+    return
   end
+  counter.changed_by = params
 end
 
--- The operations of the current transaction. The tables are reused, since a new one costs more than
--- the rest of a small transaction.
-local op_counter, op_params, op_used_before, op_status = {}, {}, {}, {}
-
-local function run_transaction(position, length)
+-- Opens the counters of a transaction whose operations start at a position of the plan, and applies
+-- all that is not a charge. Returns whether the charges are to be made, or nil for a transaction
+-- that has no counters and is done.
+local function check_room(position, length)
   local commit = true
   for i = 1, length do
-    local k, params = read_operation(position + 4 * (i - 1))
-    if not params.counts then return run_other(k, params) end
-    local counter = counters[k] or open_counter(k, params)
-    counters[k] = counter
-    op_counter[i] = counter
-    op_params[i] = params
-    op_used_before[i] = counter.used
-    op_status[i] = HAS_ROOM
+    local key_high, key_low, params_high, params_low = byte(plan, position, position + 3)
+    local k, params = key_high * 256 + key_low, all_params[params_high * 256 + params_low]
+    position = position + 4
+    if params.other then
+      add_value(HAS_ROOM)
+      local value = other_actions()[params.action](k, params)
+      if value then add_value(value) end
+      return nil
+    end
+
+    local counter = counters[k]
+    if not counter then
+      counter = params.kind.open(stored[k] ~= '' and stored[k], params) or reset_counter(k, params)
+      counters[k] = counter
+    end
+    local used = counter.used
     if params.action ~= 'charge' then
       settle(counter, params)
-    elseif params.need > params.capacity - counter.used then
-      op_status[i] = OVER
-      commit = commit and params.optional
-    elseif params.ceiling and params.cost > params.ceiling - counter.used then
+    elseif params.need > params.capacity - used then
+      commit = commit and params.optional == true
+    elseif params.ceiling and params.cost > params.ceiling - used then
       commit = false
     end
+    op_counter[i] = counter
+    op_params[i] = params
+    op_used_before[i] = used
   end
+  return commit
+end
 
-  if commit then
-    for i = 1, length do
-      local counter, params = op_counter[i], op_params[i]
-      if params.action == 'charge' and params.cost > 0 and op_status[i] == HAS_ROOM then
-        -- A counter that is named twice pays the larger cost.
-        local hits = params.cost - (counter.used - op_used_before[i])
-        if hits > 0 then
-          params.kind.add(counter, params, hits)
-          counter.changed_by = params
-        end
-        op_status[i] = CHARGED
-      end
+local function charge(length)
+  for i = 1, length do
+    local counter, params, used_before = op_counter[i], op_params[i], op_used_before[i]
+    -- A counter that is named twice pays the larger cost.
+    local hits = params.cost - (counter.used - used_before)
+    if params.action == 'charge' and hits > 0 and params.need <= params.capacity - used_before then
+      params.kind.add(counter, params, hits)
+      counter.changed_by = params
     end
   end
+end
 
-  for i = 1, length do add_result(op_counter[i], op_params[i], op_status[i]) end
+local function add_results(length, committed)
+  local n = reply_length
+  for i = 1, length do
+    local counter, params = op_counter[i], op_params[i]
+    local used = counter.used
+    local status = HAS_ROOM
+    -- An operation that is over waits until it would fit, and any other for the next hit to expire.
+    local hits_to_expire = 1
+    if params.action == 'charge' then
+      if params.need > params.capacity - op_used_before[i] then
+        status = OVER
+        hits_to_expire = min(used - (params.capacity - params.need), used)
+      elseif committed and params.cost > 0 then
+        status = CHARGED
+      end
+    end
+    reply[n + 1] = status
+    reply[n + 2] = used
+    reply[n + 3] = used > 0 and params.kind.wait(counter, params, hits_to_expire) or 0
+    n = n + 3
+    if params.want_expiry then
+      n = n + 1
+      reply[n] = params.kind.expiry(counter, params)
+    end
+  end
+  reply_length = n
 end
 
 local function has_unreachable_key(position, length)
-  for i = 1, length do
-    if unreachable[(read_operation(position + 4 * (i - 1)))] then return true end
+  for i = position, position + 4 * length - 1, 4 do
+    local key_high, key_low = byte(plan, i, i + 1)
+    if unreachable[key_high * 256 + key_low] then return true end
   end
   return false
 end
@@ -154,7 +145,9 @@ while position <= #plan do
   if unreachable and has_unreachable_key(position + 2, length) then
     add_value(UNREACHABLE)
   else
-    run_transaction(position + 2, length)
+    local commit = check_room(position + 2, length)
+    if commit then charge(length) end
+    if commit ~= nil then add_results(length, commit) end
   end
   position = position + 2 + 4 * length
 end

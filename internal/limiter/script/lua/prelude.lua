@@ -2,8 +2,9 @@
 -- can use the locals of those before it. README.md describes the arguments, the reply and the
 -- stored forms.
 --
--- The script also runs on miniredis. Its Lua has no struct or bit library, and it miscompiles
--- `a, b = x, y` unless a and b are new locals, so assign one variable per statement.
+-- The script also runs on miniredis, whose Lua has three traps. It has no struct or bit library. It
+-- miscompiles `a, b = x, y` unless a and b are new locals, so assign one variable per statement.
+-- And it allocates a whole array for a large positive table key, so the caches use negative ones.
 
 local byte, char, sub, call = string.byte, string.char, string.sub, redis.call
 local floor, min, max = math.floor, math.min, math.max
@@ -22,4 +23,14 @@ if not now then
   local time = call('TIME')
   now = tonumber(time[1]) * 1000 + floor(tonumber(time[2]) / 1000)
   extra_ttl = 0
+end
+
+-- Redis creates a script's functions again on each run, and for a small batch that is much of the
+-- cost. So the parts that few runs need are wrapped in this, and made at their first use.
+local function lazily(make)
+  local made = nil
+  return function()
+    made = made or make()
+    return made
+  end
 end
