@@ -20,7 +20,7 @@ type bench struct {
 	Tuning    string        `default:"REDIS_POOL_SIZE=2 GOGC=800 LOCAL_CACHE_SIZE_IN_BYTES=10000000 DISABLE_STATS=true" help:"Its tuning."`
 	Peer      []string      `sep:"none" placeholder:"'NAME BINARY VAR=VALUE...'" help:"Any other service that reads its variables."`
 	RLS       string        `name:"rls" type:"existingfile" help:"The binary of rls; by default this checkout is built."`
-	Only      []string      `placeholder:"WORKLOAD" help:"Run only these workloads of the cluster suite."`
+	Only      []string      `placeholder:"WORKLOAD" help:"Of the four workloads, run only these."`
 	Rounds    int           `default:"3" help:"Measurements of each figure, of which the median is printed."`
 	Length    time.Duration `default:"3s" help:"The length of a measurement."`
 	WarmUp    time.Duration `default:"1s" help:"The load before it."`

@@ -11,7 +11,8 @@ import (
 
 func (b *bench) workloads(s *testenv.Session) {
 	heading("The four workloads", "Workload", "Service", "Decisions/s", "p50 ms", "p99 ms", "CPU µs", "Redis CPU µs", "Keys read in Redis", "Denied", "Peak MiB")
-	four, contenders := []workload{spread, edge, hot, flood}, append(slices.Clip(b.contenders), ceiling(s))
+	four := b.selected(spread, edge, hot, flood)
+	contenders := append(slices.Clip(b.contenders), ceiling(s))
 	results := make([][]figures, len(four))
 	for i, w := range four {
 		results[i] = b.compareOn(s, contenders, w.overGRPC(), b.redis)
@@ -22,7 +23,11 @@ func (b *bench) workloads(s *testenv.Session) {
 		}
 	}
 
-	heading("Decisions a second of rls, against", "Service", "spread", "edge", "hot", "flood", "Geometric mean")
+	columns := []string{"Service"}
+	for _, w := range four {
+		columns = append(columns, w.name)
+	}
+	heading("Decisions a second of rls, against", append(columns, "Geometric mean")...)
 	for j := 1; j < len(contenders); j++ {
 		cells, product := []string{contenders[j].name}, 1.0
 		for _, result := range results {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"rls/internal/limiter/batch"
 	"rls/internal/limiter/script"
@@ -41,10 +42,10 @@ type part struct {
 var attempts = sync.Pool{New: func() any { return &attempt{waiter: newWaiter()} }}
 
 // ask has the store decide a call. After an error, the call's verdict rests on what is known without the store.
-func (l *Limiter) ask(ctx context.Context, call *Call) error {
+func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 	a := attempts.Get().(*attempt)
 	a.begin(ctx, l, call)
-	err := a.charge()
+	err := a.charge(now)
 	if errors.Is(err, errAbandoned) {
 		// The attempt now belongs to the goroutine that will get the store's reply.
 		call.judgeWithoutStore()
@@ -81,10 +82,10 @@ func (c *Call) judgeWithoutStore() {
 }
 
 // charge sends rounds until the call is denied, or all that it owes is charged.
-func (a *attempt) charge() error {
+func (a *attempt) charge(now time.Time) error {
 	err := a.inheritBuckets()
 	if err == nil {
-		err = a.firstRound()
+		err = a.firstRound(now)
 	}
 	// Each further round charges a shard or finds one more check over, so the loop ends.
 	tightestOnly := true
@@ -93,7 +94,7 @@ func (a *attempt) charge() error {
 		if err != nil || !a.selectUnpaid(tightestOnly) {
 			break
 		}
-		err = a.sendRound(chargeFirmly)
+		err = a.sendRound(chargeFirmly, time.Now())
 		tightestOnly = false
 	}
 	return err
@@ -123,18 +124,18 @@ const (
 )
 
 // firstRound sends all items. A shard that cannot reach all its keys gets them again, one at a time.
-func (a *attempt) firstRound() error {
+func (a *attempt) firstRound(now time.Time) error {
 	a.round = a.round[:0]
 	for i := range a.items {
 		a.round = append(a.round, &a.items[i])
 	}
 	a.route()
-	err := a.sendRound(a.firstMode())
+	err := a.sendRound(a.firstMode(), now)
 	if err != nil || !a.oneKeyAtATime {
 		return err
 	}
 	a.round = slices.DeleteFunc(a.round, func(it *item) bool { return it.answered })
-	return a.sendRound(lookOnly)
+	return a.sendRound(lookOnly, time.Now())
 }
 
 // route finds the shard of each item.
@@ -202,7 +203,7 @@ func (it *item) roomLeft() uint64 {
 }
 
 // sendRound sends the round's items, one transaction for each shard, and reads their outcomes.
-func (a *attempt) sendRound(mode chargeMode) error {
+func (a *attempt) sendRound(mode chargeMode, now time.Time) error {
 	a.splitRound()
 	// A charge can be given back only by its expiry. That takes a little longer to get, so it is
 	// left out where the call is one transaction that will stand.
@@ -219,17 +220,17 @@ func (a *attempt) sendRound(mode chargeMode) error {
 		it.op.WantExpiry = it.op.Cost > 0 && (mayGiveBack || it.check.ReleaseOn != "")
 	}
 
-	deadline := a.limiter.giveUpTime(a.ctx)
-	a.waiter.expect(len(a.parts))
+	deadline := a.limiter.giveUpTime(a.ctx, now)
+	a.waiter.expect(len(a.parts), a)
 	for i := range a.parts {
 		p := &a.parts[i]
 		p.job = batch.Job{
 			Transaction: script.Transaction{Ops: p.job.Ops},
 			Done:        a.waiter.jobDone, Context: a.ctx, Deadline: deadline, Siblings: len(a.parts) - 1,
 		}
-		p.items[0].shard.batcher.Submit(&p.job)
+		p.items[0].shard.batcher.Submit(&p.job, now)
 	}
-	if !a.waiter.wait(deadline, a) {
+	if !a.limiter.wait(a.waiter, deadline) {
 		return errAbandoned
 	}
 	return a.readRound()

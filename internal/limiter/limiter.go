@@ -92,6 +92,7 @@ type Limiter struct {
 	keys         *keyHasher
 	denials      *denialCache
 	fullCounters fullCounters
+	deadlines    deadlineWatch
 	stats        stats
 
 	main *backend
@@ -159,11 +160,15 @@ func (l *Limiter) Decide(ctx context.Context, call *Call) error {
 		return fmt.Errorf("a call has %d limits; the most is %d", len(call.Checks), MaxChecks)
 	}
 
-	askedAt := l.denials.now()
+	now := time.Now()
+	askedAt := now
+	if l.opts.Clock != nil {
+		askedAt = l.opts.Clock()
+	}
 	if l.denials.get(call, askedAt) {
 		return nil
 	}
-	err := l.ask(ctx, call)
+	err := l.ask(ctx, call, now)
 	switch {
 	case err != nil && !call.Denied:
 		return err

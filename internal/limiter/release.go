@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"rls/internal/limiter/batch"
 	"rls/internal/limiter/script"
@@ -73,7 +74,7 @@ func (a *attempt) receiptLines() (all, inFlight []script.ReceiptLine) {
 // called later, on another goroutine.
 func (l *Limiter) Release(ctx context.Context, token string, applies func(releaseOn string) bool) error {
 	w := newWaiter()
-	w.expect(1)
+	w.expect(1, nil)
 	var releaseErr error
 	finish := func(err error) {
 		releaseErr = err
@@ -97,7 +98,7 @@ func (l *Limiter) Release(ctx context.Context, token string, applies func(releas
 	if err != nil {
 		return err
 	}
-	if !w.wait(l.giveUpTime(ctx), nil) {
+	if !l.wait(w, l.giveUpTime(ctx, time.Now())) {
 		return ErrTimeout
 	}
 	return releaseErr

@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"errors"
+	"time"
 
 	"rls/internal/limiter/batch"
 	"rls/internal/limiter/script"
@@ -45,7 +46,7 @@ func (a *attempt) settleAndWait(chargeErr error) {
 func (a *attempt) settleWithResults() {
 	w := newWaiter()
 	settlements := a.settle(false, w)
-	if len(settlements) == 0 || !w.wait(a.limiter.giveUpTime(a.ctx), nil) {
+	if len(settlements) == 0 || !a.limiter.wait(w, a.limiter.giveUpTime(a.ctx, time.Now())) {
 		return
 	}
 	for _, s := range settlements {
@@ -100,7 +101,7 @@ func (a *attempt) settle(failed bool, w *waiter) []*settlement {
 	}
 	var done func()
 	if w != nil {
-		w.expect(len(settlements))
+		w.expect(len(settlements), nil)
 		done = w.jobDone
 		for _, s := range settlements {
 			s.addLooks()

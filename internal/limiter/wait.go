@@ -22,8 +22,7 @@ const (
 var errAbandoned = errors.New("abandoned")
 
 // giveUpTime is when to stop waiting for a round trip that starts now.
-func (l *Limiter) giveUpTime(ctx context.Context) time.Time {
-	now := time.Now()
+func (l *Limiter) giveUpTime(ctx context.Context, now time.Time) time.Time {
 	wait := l.opts.Timeout
 	if deadline, ok := ctx.Deadline(); ok {
 		left := deadline.Sub(now)
@@ -42,69 +41,70 @@ type waiter struct {
 	jobDone func()
 
 	unfinished atomic.Int32
-	// settled is set by whoever comes first: the last job, or the caller at its deadline.
-	settled  atomic.Bool
-	finished chan struct{}
-	timer    *time.Timer
-	late     lateFinisher
+	// decided is set by whichever comes first, the last job or the deadline. That one sends on inTime.
+	decided atomic.Bool
+	inTime  chan bool
+	late    lateFinisher
+
+	// These belong to the deadlineWatch.
+	deadline time.Time
+	index    int
 }
 
 func newWaiter() *waiter {
-	w := &waiter{finished: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
-	w.timer.Stop()
+	w := &waiter{inTime: make(chan bool, 1)}
 	w.jobDone = w.onJobDone
 	return w
 }
 
-// expect must be called before the first of the jobs is submitted.
-func (w *waiter) expect(jobs int) {
-	w.settled.Store(false)
+// expect must be called before the first of the jobs is submitted. late is called if they finish
+// after the deadline. It may be nil.
+func (w *waiter) expect(jobs int, late lateFinisher) {
+	w.late = late
+	w.decided.Store(false)
 	w.unfinished.Store(int32(jobs))
 }
 
 func (w *waiter) onJobDone() {
 	switch {
 	case w.unfinished.Add(-1) > 0:
-	case w.settled.CompareAndSwap(false, true):
-		w.finished <- struct{}{}
+	case w.decided.CompareAndSwap(false, true):
+		w.inTime <- true
 	case w.late != nil:
 		w.late.finishLate()
 	}
 }
 
-// wait reports whether all jobs finished by the deadline. If not, the caller must not touch them
-// again, and late is called when they have finished. It may be nil.
-func (w *waiter) wait(deadline time.Time, late lateFinisher) bool {
-	w.timer.Reset(time.Until(deadline))
-	select {
-	case <-w.finished:
-		w.timer.Stop()
-		return true
-	case <-w.timer.C:
+func (w *waiter) expire() {
+	if w.decided.CompareAndSwap(false, true) {
+		w.inTime <- false
 	}
-	w.late = late
-	if w.settled.CompareAndSwap(false, true) {
-		return false
-	}
-	<-w.finished
-	return true
+}
+
+// wait reports whether all of a waiter's jobs finished by the deadline. If not, the caller must not
+// touch them again.
+func (l *Limiter) wait(w *waiter, deadline time.Time) bool {
+	l.deadlines.add(w, deadline)
+	defer l.deadlines.remove(w)
+	return <-w.inTime
 }
 
 // runEach runs each operation as a transaction of its own, and waits for them. After an error, the
 // caller must not touch the operations again.
 func (l *Limiter) runEach(ctx context.Context, ops []*script.Op) error {
-	deadline := l.giveUpTime(ctx)
+	now := time.Now()
+	deadline := l.giveUpTime(ctx, now)
 	w := newWaiter()
-	w.expect(len(ops))
+	w.expect(len(ops), nil)
 	jobs := make([]batch.Job, len(ops))
 	for i, op := range ops {
 		jobs[i] = batch.Job{
 			Transaction: script.Transaction{Ops: ops[i : i+1]},
 			Done:        w.jobDone, Context: ctx, Deadline: deadline, Siblings: len(ops) - 1,
 		}
-		l.shardOf(op.Key, op.Limit, true).batcher.Submit(&jobs[i])
+		l.shardOf(op.Key, op.Limit, true).batcher.Submit(&jobs[i], now)
 	}
-	if !w.wait(deadline, nil) {
+	if !l.wait(w, deadline) {
 		return ErrTimeout
 	}
 	var err error

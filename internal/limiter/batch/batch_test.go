@@ -115,7 +115,7 @@ func (r *rig) call(ops int, deadline time.Duration) *trackedJob {
 	job := r.newJob(ops)
 	job.Context = r.Context()
 	job.Deadline = time.Now().Add(deadline)
-	r.Submit(&job.Job)
+	r.Submit(&job.Job, time.Now())
 	synctest.Wait()
 	return job
 }

@@ -77,15 +77,16 @@ func New(config Config) *Batcher {
 	return b
 }
 
-// Submit queues a call's job. It does not block.
-func (b *Batcher) Submit(job *Job) {
+// Submit queues a call's job. It does not block. It is told the time, because its caller has just
+// read the clock, and that is slow enough to show.
+func (b *Batcher) Submit(job *Job, now time.Time) {
+	job.queuedAt = now
 	if err := b.enqueueCall(job); err != nil {
 		job.fail(err)
 	}
 }
 
 func (b *Batcher) enqueueCall(job *Job) error {
-	job.queuedAt = b.config.Clock.Now()
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if err := b.breaker.err(); err != nil {
