@@ -127,7 +127,7 @@ func (it *item) readOutcome() {
 	it.answered = true
 	*it.result = Result{Used: outcome.Used, Over: outcome.Status == script.Over}
 	it.readWait(outcome)
-	if outcome.Status == script.Charged || it.op.Action == script.Refund {
+	if outcome.Status == script.Committed && it.op.Cost > 0 || it.op.Action == script.Refund {
 		it.applied = true
 		it.expiry = outcome.Expiry
 	}

@@ -36,7 +36,8 @@ type decoder struct {
 func (d *decoder) readTransaction(transaction *Transaction) {
 	transaction.Err = nil
 	for _, op := range transaction.Ops {
-		op.Outcome = Outcome{Status: Status(d.number())}
+		waitAndStatus := d.number()
+		op.Outcome = Outcome{Status: Status(waitAndStatus % statuses), Wait: time.Duration(waitAndStatus/statuses) * time.Millisecond}
 		if op.Status == unreachable {
 			transaction.Err = ErrUnreachable
 			return
@@ -44,7 +45,6 @@ func (d *decoder) readTransaction(transaction *Transaction) {
 		switch op.Action {
 		case Charge, Record, Refund, Release:
 			op.Used = d.number()
-			op.Wait = time.Duration(d.number()) * time.Millisecond
 			if op.WantExpiry {
 				op.Expiry = d.number()
 			}
@@ -80,8 +80,7 @@ func (d *decoder) readDamagedKeys(transactions []*Transaction) {
 	}
 }
 
-// number returns 0 for a negative number, which only damage deep inside a log can cause.
-func (d *decoder) number() uint64 { return uint64(max(next[int64](d), 0)) }
+func (d *decoder) number() uint64 { return uint64(next[int64](d)) }
 
 func next[T int64 | string](d *decoder) T {
 	var value T

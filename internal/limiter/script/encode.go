@@ -33,15 +33,25 @@ type agedParams struct {
 	age time.Duration
 }
 
+// maxUsed is the most hits that a counter may have for the operation to have room. It is negative
+// if the operation can never fit.
+func (p *Params) maxUsed() int64 {
+	if p.Action != Charge {
+		return MaxCount
+	}
+	return int64(p.Limit.Capacity()) - int64(p.Need)
+}
+
 // Encode returns the request that runs the transactions.
 func (e *Encoder) Encode(transactions []*Transaction) Request {
 	e.reset()
 	for _, transaction := range transactions {
-		e.plan = binary.BigEndian.AppendUint16(e.plan, uint16(len(transaction.Ops)))
 		for _, op := range transaction.Ops {
 			e.plan = binary.BigEndian.AppendUint16(e.plan, e.addKey(op.Key))
 			e.plan = binary.BigEndian.AppendUint16(e.plan, e.addParams(op, transaction.Age))
+			e.plan = append(e.plan, 0)
 		}
+		e.plan[len(e.plan)-1] = 1 // the transaction's last operation
 	}
 	e.paramsJSON[len(e.paramsJSON)-1] = ']' // in place of the last comma
 
@@ -117,10 +127,10 @@ func (e *Encoder) appendJSON(p *agedParams, receipt string) {
 		e.text("algorithm", algorithmNames[p.Limit.Algorithm])
 		e.number("window", uint64(p.Limit.Window.Milliseconds()))
 		e.number("count", p.Limit.Count)
-		e.number("capacity", p.Limit.Capacity())
-		e.number("need", p.Need)
 		e.number("cost", p.Cost)
+		e.signedNumber("max_used", p.maxUsed())
 	}
+	e.numberUnlessZero("burst", p.Limit.Burst)
 	e.numberUnlessZero("months", uint64(p.Limit.Months))
 	e.numberUnlessZero("initial", p.Initial)
 	e.numberUnlessZero("age", uint64(p.age.Milliseconds()))
@@ -158,9 +168,11 @@ func (e *Encoder) text(name, value string) {
 	e.paramsJSON = append(e.paramsJSON, `",`...)
 }
 
-func (e *Encoder) number(name string, value uint64) {
+func (e *Encoder) number(name string, value uint64) { e.signedNumber(name, int64(value)) }
+
+func (e *Encoder) signedNumber(name string, value int64) {
 	e.name(name)
-	e.paramsJSON = strconv.AppendUint(e.paramsJSON, value, 10)
+	e.paramsJSON = strconv.AppendInt(e.paramsJSON, value, 10)
 	e.paramsJSON = append(e.paramsJSON, ',')
 }
 

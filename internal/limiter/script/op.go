@@ -58,6 +58,7 @@ var actionNames = [...]string{
 // each distinct value is sent once.
 type Params struct {
 	Limit Limit
+	// Need and Cost must be below 2^63.
 	Need  uint64
 	Cost  uint64
 	// ChargedExpiry is the Expiry of an earlier Outcome.
@@ -83,11 +84,15 @@ type Status uint8
 
 // The script uses the same numbers.
 const (
-	// HasRoom is the status of every operation that is neither charged nor over.
-	HasRoom Status = iota
-	Charged
+	// NotCommitted is for an operation that has room, in a transaction that charged nothing.
+	NotCommitted Status = iota
+	// Committed is for an operation that has room, in a transaction that made its charges.
+	Committed
+	// Over is for a Charge that has no room.
 	Over
 	unreachable
+
+	statuses = 4
 )
 
 // Outcome is the result of an operation.

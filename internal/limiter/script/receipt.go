@@ -3,6 +3,7 @@ package script
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 	"time"
 )
 
@@ -62,7 +63,8 @@ func DecodeReceipt(receipt string) ([]ReceiptLine, error) {
 		size, err := binary.Decode(rest, binary.BigEndian, &stored)
 		end := size + int(stored.ReleaseOnLength)
 		window := time.Duration(stored.WindowMillis) * time.Millisecond
-		if err != nil || end > len(rest) || stored.Algorithm > TokenBucket || window < time.Millisecond {
+		plausible := stored.Algorithm <= TokenBucket && window >= time.Millisecond && max(stored.Count, stored.Hits, stored.Expiry) < math.MaxInt64
+		if err != nil || end > len(rest) || !plausible {
 			return nil, ErrDamagedReceipt
 		}
 		lines = append(lines, ReceiptLine{

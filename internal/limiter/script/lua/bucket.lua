@@ -34,9 +34,10 @@ local token_bucket = lazily(function()
   end
 
   function bucket.prepare(params)
+    params.burst = params.burst or 0
     params.expiry = now - (params.age or 0) + refill_time(params, params.cost, 0)
     -- A bucket's calendar window is as many of its windows as it takes to fill.
-    params.period = min(params.window * max(math.ceil(params.capacity / max(params.count, 1)), 1), ERA)
+    params.period = min(params.window * max(math.ceil(params.burst / max(params.count, 1)), 1), ERA)
   end
 
   -- Returns the bucket as it is now, or nil if the stored value is damaged.
@@ -73,7 +74,7 @@ local token_bucket = lazily(function()
     if counter.overdraft == 0 then counter.overdraft_expiry = calendar_end(now, params.period) end
     counter.overdraft = counter.overdraft + hits
     counter.used = counter.used + hits
-    if counter.used <= params.capacity then return end
+    if counter.used <= params.burst then return end
     -- Past its size, the bucket stays closed until the overdraft expires. That is no sooner than
     -- the missing tokens would have been refilled.
     counter.overdraft_expiry = max(counter.overdraft_expiry, now + refill_time(params, missing(counter), counter.progress))
@@ -115,10 +116,11 @@ local token_bucket = lazily(function()
     if missing(counter) == 0 then counter.progress = 0 end
   end
 
-  function bucket.encode(counter)
+  -- Returns the value to store, and its TTL.
+  function bucket.encode(counter, params)
     local overdraft = ''
     if counter.overdraft > 0 then overdraft = time_bytes(counter.overdraft_expiry) .. number_bytes(counter.overdraft) end
-    return counter_bytes(now, missing(counter), counter.progress, overdraft)
+    return counter_bytes(now, missing(counter), counter.progress, overdraft), bucket.wait(counter, params, counter.used)
   end
 
   return bucket

@@ -33,8 +33,10 @@ end
 -- Many counters that one run writes have the same TTL, so its text is kept.
 local cached_ttls = {}
 
--- Sets a value and its TTL in one command, so that no key is ever left without a TTL.
+-- Sets a value and its TTL in one command, so that no key is ever left without a TTL. A value
+-- with no time to live deletes the key.
 local function write(k, value, ttl)
+  if ttl <= 0 then return call('DEL', keys[k]) end
   local ttl_text = cached_ttls[-ttl]
   if not ttl_text then
     ttl_text = string.format('%d', ttl + extra_ttl)

@@ -38,12 +38,12 @@ local function entry_bytes(expiry, hits)
   return five_bytes(expiry * 2 + 1) .. number_bytes(hits)
 end
 
--- Reports whether hits with these two expiries go in one entry. Hits are never merged while the
+-- Reports whether hits with two different expiries may share an entry. They never do while the
 -- counter is within EXACT_HITS, even under a larger limit: another replica may have a smaller one,
 -- and must find its hits again to release them.
-local function share_entry(counter, params, earlier, later)
+local function may_merge(counter, params, earlier, later)
   local merging = counter.used > EXACT_HITS and params.count > EXACT_HITS or #counter.older > EXACT_BYTES
-  return earlier == later or merging and earlier >= later - later % params.cell
+  return merging and earlier >= later - later % params.cell
 end
 
 -- Works out what all operations with these parameters share.
@@ -96,7 +96,7 @@ local function add_to_log(counter, params, hits)
   if hits > MAX_HITS - used then return log_edit().saturate(counter, expiry) end
   if expiry < newest_expiry then return log_edit().insert(counter, params, hits, expiry) end
 
-  if used > 0 and not share_entry(counter, params, newest_expiry, expiry) then
+  if used > 0 and expiry > newest_expiry and not may_merge(counter, params, newest_expiry, expiry) then
     counter.oldest_expiry = counter.older == '' and newest_expiry or counter.oldest_expiry
     counter.older = counter.older .. entry_bytes(newest_expiry, counter.newest_hits)
     counter.newest_hits = hits
@@ -111,7 +111,7 @@ end
 local function wait_for_log(counter, _, hits)
   if hits > counter.used - counter.newest_hits then return counter.newest_expiry - now end
   if hits == 1 and counter.oldest_expiry then return counter.oldest_expiry - now end
-  return log_edit().find_entry(counter, hits, math.huge) - now
+  return max(log_edit().find_entry(counter, hits, math.huge) - now, 0) -- a damaged entry may lie in the past
 end
 
 local log = {
@@ -122,5 +122,8 @@ local log = {
   -- Returns when the hits that were just added expire, as a release must name it.
   expiry = function(_, params) return params.expiry end,
   give_back = function(counter, params) log_edit().give_back(counter, params) end,
-  encode = function(counter) return counter_bytes(counter.newest_expiry, counter.used, counter.newest_hits, counter.older) end,
+  -- Returns the value to store, and its TTL.
+  encode = function(counter)
+    return counter_bytes(counter.newest_expiry, counter.used, counter.newest_hits, counter.older), counter.newest_expiry - now
+  end,
 }

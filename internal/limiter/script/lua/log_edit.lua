@@ -50,7 +50,7 @@ log_edit = lazily(function()
   -- Adds hits that expire before the newest entry.
   local function insert(counter, params, hits, expiry)
     local next_expiry, next_hits, _, position, after = find_entry(counter, math.huge, expiry)
-    if not share_entry(counter, params, expiry, next_expiry) then
+    if expiry < next_expiry and not may_merge(counter, params, expiry, next_expiry) then
       splice(counter, position, position, entry_bytes(expiry, hits))
     elseif after then
       splice(counter, position, after, entry_bytes(next_expiry, next_hits + hits))

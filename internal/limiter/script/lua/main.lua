@@ -3,8 +3,9 @@
 -- A transaction charges all of its counters or none. That is the only rule here: what it means for
 -- a call that a counter has no room is decided in Go (limiter/verdict.go).
 
--- The status of an operation in the reply.
-local HAS_ROOM, CHARGED, OVER, UNREACHABLE = 0, 1, 2, 3
+-- The status of an operation. In the reply it shares a number with the wait, since each number has a cost.
+local NOT_COMMITTED, COMMITTED, OVER, UNREACHABLE = 0, 1, 2, 3
+local STATUSES = 4
 
 local plan = ARGV[2]
 local all_params = cjson.decode(ARGV[3])
@@ -22,7 +23,7 @@ local reply = {nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil, nil}
 local reply_length = 0
 local damaged_keys = {} -- key numbers
 
--- The charges of the current transaction.
+-- The operations of the current transaction.
 local op_counter = {nil, nil, nil, nil}
 local op_params = {nil, nil, nil, nil}
 local op_used_before = {nil, nil, nil, nil}
@@ -54,74 +55,33 @@ local function settle(counter, params)
   counter.changed_by = params
 end
 
--- Opens the counters of a transaction whose operations start at a position of the plan, and applies
--- all that is not a charge. Returns whether the charges are to be made, or nil for a transaction
--- that has no counters and is done.
-local function check_room(position, length)
-  local commit = true
-  for i = 1, length do
-    local key_high, key_low, params_high, params_low = byte(plan, position, position + 3)
-    local k, params = key_high * 256 + key_low, all_params[params_high * 256 + params_low]
-    position = position + 4
-    if params.other then
-      add_value(HAS_ROOM)
-      local value = other_actions()[params.action](k, params)
-      if value then add_value(value) end
-      return nil
-    end
-
-    local counter = counters[k]
-    if not counter then
-      counter = params.kind.open(stored[k] ~= '' and stored[k], params) or reset_counter(k, params)
-      counters[k] = counter
-    end
-    local used = counter.used
-    if params.action ~= 'charge' then
-      settle(counter, params)
-    elseif params.need > params.capacity - used then
-      commit = commit and params.optional == true
-    elseif params.ceiling and params.cost > params.ceiling - used then
-      commit = false
-    end
-    op_counter[i] = counter
-    op_params[i] = params
-    op_used_before[i] = used
-  end
-  return commit
-end
-
-local function charge(length)
-  for i = 1, length do
+-- Makes a transaction's charges if it commits, and adds its results to the reply.
+local function finish_transaction(length, commit)
+  for i = 1, commit and length or 0 do
     local counter, params, used_before = op_counter[i], op_params[i], op_used_before[i]
     -- A counter that is named twice pays the larger cost.
     local hits = params.cost - (counter.used - used_before)
-    if params.action == 'charge' and hits > 0 and params.need <= params.capacity - used_before then
+    if hits > 0 and used_before <= params.max_used and params.action == 'charge' then
       params.kind.add(counter, params, hits)
       counter.changed_by = params
     end
   end
-end
 
-local function add_results(length, committed)
   local n = reply_length
   for i = 1, length do
     local counter, params = op_counter[i], op_params[i]
     local used = counter.used
-    local status = HAS_ROOM
+    local status = commit and COMMITTED or NOT_COMMITTED
     -- An operation that is over waits until it would fit, and any other for the next hit to expire.
     local hits_to_expire = 1
-    if params.action == 'charge' then
-      if params.need > params.capacity - op_used_before[i] then
-        status = OVER
-        hits_to_expire = min(used - (params.capacity - params.need), used)
-      elseif committed and params.cost > 0 then
-        status = CHARGED
-      end
+    if op_used_before[i] > params.max_used then
+      status = OVER
+      hits_to_expire = min(used - params.max_used, used)
     end
-    reply[n + 1] = status
+    local wait = used > 0 and params.kind.wait(counter, params, hits_to_expire) or 0
+    reply[n + 1] = wait * STATUSES + status
     reply[n + 2] = used
-    reply[n + 3] = used > 0 and params.kind.wait(counter, params, hits_to_expire) or 0
-    n = n + 3
+    n = n + 2
     if params.want_expiry then
       n = n + 1
       reply[n] = params.kind.expiry(counter, params)
@@ -130,39 +90,65 @@ local function add_results(length, committed)
   reply_length = n
 end
 
-local function has_unreachable_key(position, length)
-  for i = position, position + 4 * length - 1, 4 do
-    local key_high, key_low = byte(plan, i, i + 1)
-    if unreachable[key_high * 256 + key_low] then return true end
-  end
-  return false
+-- Runs the transaction that starts at a position of the plan. Returns where the next one starts.
+local function run_transaction(position)
+  local commit = true
+  local length = 0
+  repeat
+    local key_high, key_low, params_high, params_low, is_last = byte(plan, position, position + 4)
+    local k, params = key_high * 256 + key_low, all_params[params_high * 256 + params_low]
+    position = position + 5
+    if params.other then
+      add_value(COMMITTED)
+      local value = other_actions()[params.action](k, params)
+      if value then add_value(value) end
+      return position
+    end
+
+    local counter = counters[k]
+    if not counter then
+      counter = params.kind.open(stored[k], params) or reset_counter(k, params)
+      counters[k] = counter
+    end
+    local used = counter.used
+    if params.action ~= 'charge' then
+      settle(counter, params)
+    elseif used > params.max_used then
+      commit = commit and params.optional
+    elseif params.ceiling and used + params.cost > params.ceiling then
+      commit = false
+    end
+    length = length + 1
+    op_counter[length] = counter
+    op_params[length] = params
+    op_used_before[length] = used
+  until is_last == 1
+  finish_transaction(length, commit)
+  return position
 end
 
-local position = 1
-while position <= #plan do
-  local length_high, length_low = byte(plan, position, position + 1)
-  local length = length_high * 256 + length_low
-  if unreachable and has_unreachable_key(position + 2, length) then
-    add_value(UNREACHABLE)
-  else
-    local commit = check_room(position + 2, length)
-    if commit then charge(length) end
-    if commit ~= nil then add_results(length, commit) end
-  end
-  position = position + 2 + 4 * length
+-- Runs a transaction if this node has all of its keys. Returns where the next one starts.
+local function run_if_reachable(start)
+  local reachable = true
+  local position = start
+  repeat
+    local key_high, key_low, _, _, is_last = byte(plan, position, position + 4)
+    reachable = reachable and not unreachable[key_high * 256 + key_low]
+    position = position + 5
+  until is_last == 1
+  if reachable then return run_transaction(start) end
+  add_value(UNREACHABLE)
+  return position
 end
+
+local run = unreachable and run_if_reachable or run_transaction
+local position = 1
+while position <= #plan do position = run(position) end
 
 for k = 1, #keys do
   local counter = counters[k]
   local params = counter and counter.changed_by
-  if params then
-    local ttl = counter.used > 0 and params.kind.wait(counter, params, counter.used) or 0
-    if ttl > 0 then
-      write(k, params.kind.encode(counter), ttl)
-    else
-      call('DEL', keys[k])
-    end
-  end
+  if params then write(k, params.kind.encode(counter, params)) end
 end
 
 for i = 1, #damaged_keys do add_value(damaged_keys[i]) end
