@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/alecthomas/kong"
@@ -34,8 +35,16 @@ const (
 // errReported is returned by a command that failed and has already printed why.
 var errReported = errors.New("failed")
 
+// ballastSize is the size of an allocation that only makes the heap look larger. Without it the garbage
+// collector would run a hundred times a second under load. It comes first, when the heap has no used
+// pages that would have to be cleared for it, so it takes no physical memory.
+const ballastSize = 14 << 20
+
 func main() {
-	os.Exit(run(context.Background(), os.Args, os.Stdout, os.Stderr))
+	ballast := make([]byte, ballastSize)
+	code := run(context.Background(), os.Args, os.Stdout, os.Stderr)
+	runtime.KeepAlive(ballast)
+	os.Exit(code)
 }
 
 // run executes a command line, which starts with the program's name, and returns the exit code.

@@ -5,16 +5,11 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"runtime"
 	"syscall"
 
 	"rls/internal/app"
 	"rls/internal/compat"
 )
-
-// ballastSize is the size of an allocation that only makes the heap look larger. Without it the garbage
-// collector would run a hundred times a second under load. It is never touched, so it uses no physical memory.
-const ballastSize = 14 << 20
 
 type serveCmd struct{ app.Options }
 
@@ -23,7 +18,6 @@ func (serveCmd) Help() string {
 }
 
 func (c *serveCmd) Run(ctx context.Context, out *console, invocation compat.Invocation) error {
-	defer runtime.KeepAlive(make([]byte, ballastSize))
 	ctx, releaseSignals := cancelOnStopSignal(ctx)
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)

@@ -15,8 +15,8 @@ import (
 
 // attempt takes one call to the store, in one or more rounds.
 //
-// It has its own copy of the checks, because it outlives a caller that stops waiting: what the store
-// did with the call must still be settled when the reply comes.
+// It outlives a caller that stops waiting, because what the store did with the call must still be
+// settled when the reply comes.
 type attempt struct {
 	limiter       *Limiter
 	ctx           context.Context
@@ -47,7 +47,8 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 	a.begin(ctx, l, call)
 	err := a.charge(now)
 	if errors.Is(err, errAbandoned) {
-		// The attempt now belongs to the goroutine that will get the store's reply.
+		// The attempt keeps the call's slices, for the goroutine that will get the store's reply.
+		call.Checks = slices.Clone(call.Checks)
 		call.judgeWithoutStore()
 		return ErrTimeout
 	}
@@ -56,9 +57,7 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 		a.issueToken()
 	}
 
-	results := append(call.Results, a.Results...)
 	call.Verdict = a.Verdict
-	call.Results = results
 	attempts.Put(a)
 	return err
 }
@@ -66,16 +65,16 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 func (a *attempt) begin(ctx context.Context, l *Limiter, call *Call) {
 	a.limiter = l
 	a.ctx = ctx
-	a.checks = append(a.checks[:0], call.Checks...)
+	a.checks = call.Checks
 	a.deniedOnError = call.DeniedOnError
-	a.Verdict = Verdict{Results: a.Results}
+	a.Verdict = call.Verdict
 	a.oneKeyAtATime = false
 	a.plan()
 }
 
 // judgeWithoutStore denies a call if its checks that can never fit are enough for that.
 func (c *Call) judgeWithoutStore() {
-	offline := attempt{checks: c.Checks, Verdict: Verdict{Results: c.Results}}
+	offline := attempt{checks: c.Checks}
 	offline.plan()
 	offline.judge(c.Checks)
 	c.Verdict = offline.Verdict

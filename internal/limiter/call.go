@@ -76,6 +76,7 @@ type Check struct {
 
 // Call is a set of checks that are decided together. A Call may be used again, which saves its allocations.
 type Call struct {
+	// Checks may be replaced by a copy. The original must then not be written again.
 	Checks []Check
 	// DeniedOnError says that the caller denies the request if Decide fails. A charge that the store
 	// confirms too late is then given back. Otherwise it stays, since the request may have gone through.

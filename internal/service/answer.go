@@ -80,7 +80,7 @@ func (d *decision) answerFromResults() {
 		*t.status = c.status(d.call.Denied)
 		if t.isShadow() {
 			if t.status.Over && d.answer.ShadowDeniedBy == "" {
-				d.answer.ShadowDeniedBy = t.name()
+				d.answer.ShadowDeniedBy = t.nameOf(c.limit)
 			}
 			t.status.Over = false
 			continue
@@ -101,7 +101,7 @@ func (d *decision) answerFromResults() {
 	}
 	d.answer.ReleaseToken = d.call.Token
 	if d.call.Denied {
-		d.deny(denier, d.call.RetryAfter)
+		d.deny(denier, denier.tightest().limit, d.call.RetryAfter)
 	}
 }
 
@@ -127,7 +127,7 @@ func (d *decision) answerByPolicy() bool {
 		}
 	}
 	if denier != nil {
-		d.deny(denier, policyRetryAfter)
+		d.deny(denier, denier.counters[0].limit, policyRetryAfter)
 		return true
 	}
 	return !slices.ContainsFunc(d.targets, func(t target) bool {
@@ -140,26 +140,25 @@ func deniesOnStoreError(t target) bool {
 	return t.settings.OnStoreError == descriptors.PolicyDeny && !t.isShadow() && !t.descriptor.Refund
 }
 
-func (d *decision) deny(by *target, retryAfter time.Duration) {
+func (d *decision) deny(by *target, limit *descriptors.Limit, retryAfter time.Duration) {
 	if d.opts.ShadowMode {
 		d.opts.Metrics.Overturned.Add(1)
-		d.answer.ShadowDeniedBy = by.name()
+		d.answer.ShadowDeniedBy = by.nameOf(limit)
 		return
 	}
 	d.answer.OverLimit = true
-	d.answer.DeniedBy = by.name()
+	d.answer.DeniedBy = by.nameOf(limit)
 
-	c := by.tightest()
-	wait := seconds(c.limit.Window())
+	wait := seconds(limit.Window())
 	if retryAfter != limiter.Never {
 		wait = max(seconds(retryAfter), 1)
 		d.addHeader(RetryAfterHeader, wait)
 	}
 	if response := by.settings.DenyResponse; response != nil {
-		limit := c.check.Limit.Capacity()
-		d.answer.Body = descriptors.Expand(response.Body, wait, limit)
+		capacity := limiterLimit(limit, by.settings.Algorithm).Capacity()
+		d.answer.Body = descriptors.Expand(response.Body, wait, capacity)
 		for _, h := range response.Headers {
-			d.answer.Headers = append(d.answer.Headers, descriptors.Header{Name: h.Name, Value: descriptors.Expand(h.Value, wait, limit)})
+			d.answer.Headers = append(d.answer.Headers, descriptors.Header{Name: h.Name, Value: descriptors.Expand(h.Value, wait, capacity)})
 		}
 	}
 }
@@ -168,10 +167,11 @@ func (d *decision) addHeader(name string, value uint64) {
 	d.answer.Headers = append(d.answer.Headers, descriptors.Header{Name: name, Value: strconv.FormatUint(value, 10)})
 }
 
-// name is the target's name in denied_by. It never holds a request's values, since it goes into access logs.
-func (t *target) name() string {
-	if name := t.tightest().limit.Name; name != "" {
-		return name
+// nameOf names one of the target's limits for denied_by. The name never holds a request's values,
+// since it goes into access logs.
+func (t *target) nameOf(limit *descriptors.Limit) string {
+	if limit.Name != "" {
+		return limit.Name
 	}
 	if t.rule == nil {
 		return "override"

@@ -69,7 +69,7 @@ func (s *Service) runOnCounters(ctx context.Context, domainName string, entries 
 	}
 	counters := Counters{Rule: m.Rule.Info()}
 	for i, result := range call.Results {
-		c := counter{limit: &m.Rule.Limits[i], check: call.Checks[i], result: result}
+		c := counter{limit: &m.Rule.Limits[i], check: &call.Checks[i], result: &result}
 		status := c.status(false)
 		counters.Limits = append(counters.Limits, Counter{
 			Limit: c.limit.String(), Used: result.Used, Remaining: status.Remaining, ResetSeconds: status.Reset,

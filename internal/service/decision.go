@@ -23,7 +23,9 @@ type decision struct {
 	answer *Answer
 
 	targets []target
-	call    limiter.Call
+	// enforceNothing turns every check into a shadow.
+	enforceNothing bool
+	call           limiter.Call
 	// identity is a buffer for the identity of the descriptor that is being matched.
 	identity []byte
 }
@@ -36,13 +38,17 @@ type target struct {
 	rule     *descriptors.Node
 	settings *descriptors.Settings
 	counters []counter
+	// ownBucket is set on an override that needs a token bucket of its own.
+	ownBucket bool
 }
 
-// counter is one limit of a target, with the limiter's check of it and the result.
+// counter is one limit of a target.
 type counter struct {
-	limit  *descriptors.Limit
-	check  limiter.Check
-	result limiter.Result
+	limit *descriptors.Limit
+	key   limiter.Key
+	// check and result point into the limiter's call. They are set once it has been made.
+	check  *limiter.Check
+	result *limiter.Result
 }
 
 func (t *target) isShadow() bool { return t.rule != nil && t.rule.Shadow }
@@ -90,26 +96,24 @@ func (d *decision) addTarget(index int, rule *descriptors.Node, settings *descri
 	return t
 }
 
-// charge has the limiter decide the call, and gives each counter its result.
+// charge has the limiter decide the call, and points each counter at its check and its result.
 func (d *decision) charge(ctx context.Context) error {
 	d.call.Checks = d.call.Checks[:0]
 	for i := range d.targets {
-		for j := range d.targets[i].counters {
-			check := d.targets[i].counters[j].check
-			check.Joined = j > 0
-			d.call.Checks = append(d.call.Checks, check)
-		}
+		d.addChecks(&d.targets[i])
 	}
 	d.call.DeniedOnError = !d.opts.ShadowMode && slices.ContainsFunc(d.targets, deniesOnStoreError)
 	if err := d.askLimiter(ctx); err != nil {
 		return err
 	}
 
-	results := d.call.Results
+	next := 0
 	for i := range d.targets {
 		for j := range d.targets[i].counters {
-			d.targets[i].counters[j].result = results[0]
-			results = results[1:]
+			c := &d.targets[i].counters[j]
+			c.check = &d.call.Checks[next]
+			c.result = &d.call.Results[next]
+			next++
 		}
 	}
 	return nil

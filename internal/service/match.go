@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"rls/internal/descriptors"
-	"rls/internal/limiter"
 )
 
 // match turns the request's descriptors into targets.
@@ -44,10 +43,8 @@ func (d *decision) match() {
 		unmatched = true
 	}
 	d.targets = slices.DeleteFunc(d.targets, func(t target) bool { return len(t.counters) == 0 })
-	if d.opts.QuotaMode && unmatched {
-		// As in envoyproxy/ratelimit, a descriptor with no limit is then a quota that always has room.
-		d.enforceNothing()
-	}
+	// In quota mode, as in envoyproxy/ratelimit, a descriptor with no limit is a quota that always has room.
+	d.enforceNothing = d.opts.QuotaMode && unmatched
 }
 
 func (d *decision) addRule(index int, rule *descriptors.Node) {
@@ -56,7 +53,7 @@ func (d *decision) addRule(index int, rule *descriptors.Node) {
 		if limit := &rule.Limits[i]; limit.Unlimited {
 			t.status.Remaining = math.MaxUint32
 		} else {
-			t.counters = append(t.counters, counter{limit: limit, check: d.newCheck(t, limit)})
+			d.addCounter(t, limit)
 		}
 	}
 }
@@ -67,61 +64,17 @@ func (d *decision) addOverride(index int, m *descriptors.Match) {
 	t := d.addTarget(index, nil, m.Last.Settings)
 	override := &t.descriptor.Override
 	d.identity = d.domain.Identity(t.descriptor.Entries, d.identity)
-	check := d.newCheck(t, override)
+	d.addCounter(t, override)
 
 	sameRate := func(l descriptors.Limit) bool { return l.Window() == override.Window() && l.Count == override.Count }
 	hasRulesRate := m.Rule != nil && slices.ContainsFunc(m.Rule.Limits, sameRate)
-	if check.Limit.Algorithm == limiter.TokenBucket && !hasRulesRate {
-		check.Parent = check.Key
-		check.Key = d.opts.Limiter.ChildKey(check.Parent, override.Count)
-	}
-	t.counters = append(t.counters, counter{limit: override, check: check})
+	t.ownBucket = t.settings.Algorithm == descriptors.TokenBucket && !hasRulesRate
 }
 
-// newCheck makes the check of one limit of a target, whose identity is in d.identity.
-func (d *decision) newCheck(t *target, limit *descriptors.Limit) limiter.Check {
-	check := limiter.Check{
-		Limit:     limiterLimit(limit, t.settings.Algorithm),
-		Cost:      uint64(max(d.req.Hits, 1)),
-		InFlight:  t.settings.ReleaseOn == descriptors.ReleaseAlways,
-		ReleaseOn: string(t.settings.ReleaseOn),
-	}
-	check.Key = d.opts.Limiter.Key(d.identity, check.Limit)
-
-	desc := t.descriptor
-	if desc.HasHits {
-		check.Cost = desc.Hits
-	}
-	switch {
-	case desc.Refund:
-		check.Kind = limiter.Refund
-	case check.Cost == 0:
-		check.Kind = limiter.Look
-	case desc.HasHits && check.Cost > 1 && t.settings.Cost != descriptors.Prepaid:
-		check.Kind = limiter.Spent
-		check.Calendar = t.settings.Cost == descriptors.Calendar
-	}
-	switch {
-	case t.isShadow():
-		check.Role = limiter.Shadow
-	case d.opts.QuotaMode || t.rule != nil && t.rule.Quota:
-		check.Role = limiter.Quota
-	}
-	return check
-}
-
-func limiterLimit(limit *descriptors.Limit, algorithm descriptors.Algorithm) limiter.Limit {
-	l := limiter.Limit{Count: limit.Count, Window: limit.Window(), Months: uint8(limit.Months())}
-	switch algorithm {
-	case descriptors.Sliding:
-		l.Algorithm = limiter.Sliding
-	case descriptors.Fixed:
-		l.Algorithm = limiter.Fixed
-	case descriptors.TokenBucket:
-		l.Algorithm = limiter.TokenBucket
-		l.Burst = limit.BucketSize()
-	}
-	return l
+// addCounter adds a limit to a target whose identity is in d.identity.
+func (d *decision) addCounter(t *target, limit *descriptors.Limit) {
+	key := d.opts.Limiter.Key(d.identity, limiterLimit(limit, t.settings.Algorithm))
+	t.counters = append(t.counters, counter{limit: limit, key: key})
 }
 
 // dropReplaced takes out the limits that others replace, and reports whether that left a descriptor with none.
@@ -157,12 +110,4 @@ func (d *decision) replacedNames() map[string]bool {
 		}
 	}
 	return names
-}
-
-func (d *decision) enforceNothing() {
-	for i := range d.targets {
-		for j := range d.targets[i].counters {
-			d.targets[i].counters[j].check.Role = limiter.Shadow
-		}
-	}
 }

@@ -59,8 +59,8 @@ var actionNames = [...]string{
 type Params struct {
 	Limit Limit
 	// Need and Cost must be below 2^63.
-	Need  uint64
-	Cost  uint64
+	Need uint64
+	Cost uint64
 	// ChargedExpiry is the Expiry of an earlier Outcome.
 	ChargedExpiry uint64
 	// Initial is how many tokens are missing from a bucket that is not stored yet.
