@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"rls/internal/limiter/batch"
@@ -39,12 +38,12 @@ type part struct {
 	job   batch.Job
 }
 
-var attempts = sync.Pool{New: func() any { return &attempt{waiter: newWaiter()} }}
+func (l *Limiter) newAttempt() *attempt { return &attempt{limiter: l, waiter: l.newWaiter()} }
 
 // ask has the store decide a call. After an error, the call's verdict rests on what is known without the store.
 func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
-	a := attempts.Get().(*attempt)
-	a.begin(ctx, l, call)
+	a := l.attempts.Get().(*attempt)
+	a.begin(ctx, call)
 	err := a.charge(now)
 	if errors.Is(err, errAbandoned) {
 		// The attempt keeps the call's slices, for the goroutine that will get the store's reply.
@@ -58,12 +57,11 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 	}
 
 	call.Verdict = a.Verdict
-	attempts.Put(a)
+	l.attempts.Put(a)
 	return err
 }
 
-func (a *attempt) begin(ctx context.Context, l *Limiter, call *Call) {
-	a.limiter = l
+func (a *attempt) begin(ctx context.Context, call *Call) {
 	a.ctx = ctx
 	a.checks = call.Checks
 	a.deniedOnError = call.DeniedOnError
@@ -220,7 +218,7 @@ func (a *attempt) sendRound(mode chargeMode, now time.Time) error {
 	}
 
 	deadline := a.limiter.giveUpTime(a.ctx, now)
-	a.waiter.expect(len(a.parts), a)
+	a.waiter.expect(len(a.parts), deadline, a)
 	for i := range a.parts {
 		p := &a.parts[i]
 		p.job = batch.Job{
@@ -229,7 +227,7 @@ func (a *attempt) sendRound(mode chargeMode, now time.Time) error {
 		}
 		p.items[0].shard.batcher.Submit(&p.job, now)
 	}
-	if !a.limiter.wait(a.waiter, deadline) {
+	if !a.waiter.wait() {
 		return errAbandoned
 	}
 	return a.readRound()
@@ -280,6 +278,7 @@ func (a *attempt) partFor(s shard, index map[shard]int) *part {
 
 // readRound updates the items from the finished parts, and returns the first error.
 func (a *attempt) readRound() error {
+	sharded := a.limiter.isSharded()
 	var firstErr error
 	for i := range a.parts {
 		p := &a.parts[i]
@@ -287,7 +286,9 @@ func (a *attempt) readRound() error {
 		case err == nil:
 			for _, it := range p.items {
 				it.readOutcome()
-				a.limiter.fullCounters.update(it)
+				if sharded {
+					a.limiter.fullCounters.update(it)
+				}
 			}
 		case errors.Is(err, script.ErrUnreachable):
 			a.oneKeyAtATime = true

@@ -1,7 +1,9 @@
 package limiter
 
 import (
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,61 +13,73 @@ const minScanInterval = 500 * time.Microsecond
 // deadlineWatch ends the waits whose deadline has come.
 //
 // Nearly all waits end long before that, and a timer for each would cost a twentieth of the
-// service's CPU. So there is one timer, set for the earliest deadline, and it scans all waiters.
+// service's CPU. So there is one timer, set for the earliest deadline, which scans a list of
+// waiters. A waiter stays in the list until a scan finds it idle, so most waits take no lock.
 type deadlineWatch struct {
+	// Times are kept as nanoseconds since epoch, so that they fit in an atomic. 0 means none.
+	epoch    time.Time
+	nextScan atomic.Int64
+
 	mu      sync.Mutex
 	waiters []*waiter
 	timer   *time.Timer
-	// nextScan is when the timer fires, or zero if it is not set.
-	nextScan time.Time
 }
 
 func (d *deadlineWatch) add(w *waiter, deadline time.Time) {
+	at := max(int64(deadline.Sub(d.epoch)), 1)
+	w.deadline.Store(at)
+	// A scan clears watched before it sets nextScan, so they are read in the other order.
+	if d.scansBy(at) && w.watched.Load() {
+		return
+	}
+
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	w.deadline = deadline
-	w.index = len(d.waiters)
-	d.waiters = append(d.waiters, w)
-	if d.nextScan.IsZero() || deadline.Before(d.nextScan) {
-		d.scheduleScan(deadline)
+	if !w.watched.Swap(true) {
+		d.waiters = append(d.waiters, w)
+	}
+	if !d.scansBy(at) {
+		d.scheduleScan(at)
 	}
 }
 
-// remove moves the last waiter into the gap.
-func (d *deadlineWatch) remove(w *waiter) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	last := len(d.waiters) - 1
-	d.waiters[w.index] = d.waiters[last]
-	d.waiters[w.index].index = w.index
-	d.waiters[last] = nil
-	d.waiters = d.waiters[:last]
+func (d *deadlineWatch) scansBy(at int64) bool {
+	next := d.nextScan.Load()
+	return next != 0 && next <= at
 }
 
-func (d *deadlineWatch) scheduleScan(at time.Time) {
-	d.nextScan = at
+func (d *deadlineWatch) scheduleScan(at int64) {
+	d.nextScan.Store(at)
+	wait := time.Duration(at) - time.Since(d.epoch)
 	if d.timer == nil {
-		d.timer = time.AfterFunc(time.Until(at), d.scan)
+		d.timer = time.AfterFunc(wait, d.scan)
 	} else {
-		d.timer.Reset(time.Until(at))
+		d.timer.Reset(wait)
 	}
 }
 
 func (d *deadlineWatch) scan() {
-	now := time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var earliest time.Time
-	for _, w := range d.waiters {
-		switch {
-		case !w.deadline.After(now):
-			w.expire()
-		case earliest.IsZero() || w.deadline.Before(earliest):
-			earliest = w.deadline
+	// From here on, add takes the lock. Any deadline that was set before is seen below.
+	d.nextScan.Store(0)
+	now := int64(time.Since(d.epoch))
+	var earliest int64
+	d.waiters = slices.DeleteFunc(d.waiters, func(w *waiter) bool {
+		deadline := w.deadline.Load()
+		if deadline > now {
+			if earliest == 0 || deadline < earliest {
+				earliest = deadline
+			}
+			return false
 		}
-	}
-	d.nextScan = time.Time{}
-	if !earliest.IsZero() {
-		d.scheduleScan(now.Add(max(earliest.Sub(now), minScanInterval)))
+		w.watched.Store(false)
+		if deadline != 0 && w.deadline.CompareAndSwap(deadline, 0) {
+			w.inTime <- false
+		}
+		return true
+	})
+	if earliest != 0 {
+		d.scheduleScan(max(earliest, now+int64(minScanInterval)))
 	}
 }

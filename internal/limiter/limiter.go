@@ -31,8 +31,8 @@
 //
 // # What was traded for them
 //
-// An exact log takes five bytes for each hit. To bound that, hits beyond the first 128 are merged,
-// and may expire up to 2% of the window late.
+// An exact log takes five bytes for each hit. To bound that, hits under a limit above 128 are
+// merged, and may expire up to 2% of the window late.
 //
 // Never sending twice means that a lost reply can leave one charge that nobody was admitted for, or
 // lose one refund. Stats counts the second kind.
@@ -52,6 +52,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"rls/internal/limiter/batch"
@@ -93,6 +94,7 @@ type Limiter struct {
 	denials      *denialCache
 	fullCounters fullCounters
 	deadlines    deadlineWatch
+	attempts     sync.Pool // of *attempt
 	stats        stats
 
 	main *backend
@@ -107,6 +109,8 @@ func New(opts Options) *Limiter {
 	opts.Timeout = cmp.Or(opts.Timeout, store.DefaultTimeout)
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	l := &Limiter{opts: opts, keys: newKeyHasher(opts.Secret), denials: newDenialCache(opts.Clock)}
+	l.deadlines.epoch = time.Now()
+	l.attempts.New = func() any { return l.newAttempt() }
 	l.stats.damageLog.Interval = damageLogInterval
 	l.main = l.addBackend(opts.Store)
 	l.perSecond = l.main

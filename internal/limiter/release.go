@@ -73,8 +73,8 @@ func (a *attempt) receiptLines() (all, inFlight []script.ReceiptLine) {
 // An error says that the release is not done yet. It then waits in the backlog, and applies is
 // called later, on another goroutine.
 func (l *Limiter) Release(ctx context.Context, token string, applies func(releaseOn string) bool) error {
-	w := newWaiter()
-	w.expect(1, nil)
+	w := l.newWaiter()
+	w.expect(1, l.giveUpTime(ctx, time.Now()), nil)
 	var releaseErr error
 	finish := func(err error) {
 		releaseErr = err
@@ -98,7 +98,7 @@ func (l *Limiter) Release(ctx context.Context, token string, applies func(releas
 	if err != nil {
 		return err
 	}
-	if !l.wait(w, l.giveUpTime(ctx, time.Now())) {
+	if !w.wait() {
 		return ErrTimeout
 	}
 	return releaseErr

@@ -44,9 +44,9 @@ func (a *attempt) settleAndWait(chargeErr error) {
 // settleWithResults waits for the settlements, so that the results show them, and so that the
 // client's next call finds them done. If they are late, the results stay as they are.
 func (a *attempt) settleWithResults() {
-	w := newWaiter()
+	w := a.limiter.newWaiter()
 	settlements := a.settle(false, w)
-	if len(settlements) == 0 || !a.limiter.wait(w, a.limiter.giveUpTime(a.ctx, time.Now())) {
+	if len(settlements) == 0 || !w.wait() {
 		return
 	}
 	for _, s := range settlements {
@@ -100,8 +100,8 @@ func (a *attempt) settle(failed bool, w *waiter) []*settlement {
 		}
 	}
 	var done func()
-	if w != nil {
-		w.expect(len(settlements), nil)
+	if w != nil && len(settlements) > 0 {
+		w.expect(len(settlements), a.limiter.giveUpTime(a.ctx, time.Now()), nil)
 		done = w.jobDone
 		for _, s := range settlements {
 			s.addLooks()

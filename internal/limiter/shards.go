@@ -33,6 +33,11 @@ func (l *Limiter) shardOf(key Key, limit Limit, oneKey bool) shard {
 	return s
 }
 
+// isSharded reports whether a call may need several transactions.
+func (l *Limiter) isSharded() bool {
+	return l.perSecond != l.main || l.main.store.Mode() != store.Single
+}
+
 // backend is a store, with a batcher for each of its shards.
 type backend struct {
 	limiter *Limiter

@@ -37,65 +37,54 @@ type lateFinisher interface{ finishLate() }
 
 // waiter waits for some jobs, but only until a deadline. It can be used again unless a wait has failed.
 type waiter struct {
+	watch *deadlineWatch
 	// jobDone is the Done function of each job.
 	jobDone func()
 
 	unfinished atomic.Int32
-	// decided is set by whichever comes first, the last job or the deadline. That one sends on inTime.
-	decided atomic.Bool
-	inTime  chan bool
-	late    lateFinisher
-
-	// These belong to the deadlineWatch.
-	deadline time.Time
-	index    int
+	// deadline is on the deadlineWatch's clock. It is set to 0 by whichever comes first, the last
+	// job or the watch, and that one sends on inTime.
+	deadline atomic.Int64
+	inTime   chan bool
+	late     lateFinisher
+	// watched says that the waiter is in the deadlineWatch's list.
+	watched atomic.Bool
 }
 
-func newWaiter() *waiter {
-	w := &waiter{inTime: make(chan bool, 1)}
+func (l *Limiter) newWaiter() *waiter {
+	w := &waiter{watch: &l.deadlines, inTime: make(chan bool, 1)}
 	w.jobDone = w.onJobDone
 	return w
 }
 
 // expect must be called before the first of the jobs is submitted. late is called if they finish
 // after the deadline. It may be nil.
-func (w *waiter) expect(jobs int, late lateFinisher) {
+func (w *waiter) expect(jobs int, deadline time.Time, late lateFinisher) {
 	w.late = late
-	w.decided.Store(false)
 	w.unfinished.Store(int32(jobs))
+	w.watch.add(w, deadline)
 }
 
 func (w *waiter) onJobDone() {
 	switch {
 	case w.unfinished.Add(-1) > 0:
-	case w.decided.CompareAndSwap(false, true):
+	case w.deadline.Swap(0) != 0:
 		w.inTime <- true
 	case w.late != nil:
 		w.late.finishLate()
 	}
 }
 
-func (w *waiter) expire() {
-	if w.decided.CompareAndSwap(false, true) {
-		w.inTime <- false
-	}
-}
-
-// wait reports whether all of a waiter's jobs finished by the deadline. If not, the caller must not
-// touch them again.
-func (l *Limiter) wait(w *waiter, deadline time.Time) bool {
-	l.deadlines.add(w, deadline)
-	defer l.deadlines.remove(w)
-	return <-w.inTime
-}
+// wait reports whether all jobs finished by the deadline. If not, the caller must not touch them again.
+func (w *waiter) wait() bool { return <-w.inTime }
 
 // runEach runs each operation as a transaction of its own, and waits for them. After an error, the
 // caller must not touch the operations again.
 func (l *Limiter) runEach(ctx context.Context, ops []*script.Op) error {
 	now := time.Now()
 	deadline := l.giveUpTime(ctx, now)
-	w := newWaiter()
-	w.expect(len(ops), nil)
+	w := l.newWaiter()
+	w.expect(len(ops), deadline, nil)
 	jobs := make([]batch.Job, len(ops))
 	for i, op := range ops {
 		jobs[i] = batch.Job{
@@ -104,7 +93,7 @@ func (l *Limiter) runEach(ctx context.Context, ops []*script.Op) error {
 		}
 		l.shardOf(op.Key, op.Limit, true).batcher.Submit(&jobs[i], now)
 	}
-	if !l.wait(w, deadline) {
+	if !w.wait() {
 		return ErrTimeout
 	}
 	var err error

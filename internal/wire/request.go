@@ -41,7 +41,7 @@ func (d *Decoder) Decode(data []byte) error {
 	d.text = string(data)
 	d.err = nil
 
-	m := message{decoder: d, end: len(data)}
+	m := message{decoder: d, end: int32(len(data))}
 	for m.more() {
 		f := m.next()
 		switch f.tag {

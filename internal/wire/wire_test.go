@@ -8,6 +8,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	common "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -137,5 +138,23 @@ func TestAppendAnswer(t *testing.T) {
 	}
 	if !proto.Equal(&got, &want) {
 		t.Errorf("got %.2000v, want %.2000v", &got, &want)
+	}
+}
+
+func BenchmarkDecode(b *testing.B) {
+	request := &rlsv3.RateLimitRequest{Domain: "edge"}
+	for range 3 {
+		entries := []*common.RateLimitDescriptor_Entry{{Key: "route", Value: "login"}, {Key: "remote_address", Value: "192.0.2.1"}}
+		request.Descriptors = append(request.Descriptors, &common.RateLimitDescriptor{Entries: entries})
+	}
+	data, err := proto.Marshal(request)
+	if err != nil {
+		b.Fatal(err)
+	}
+	var decoder Decoder
+	for b.Loop() {
+		if err := decoder.Decode(data); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

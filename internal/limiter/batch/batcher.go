@@ -15,6 +15,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -52,6 +53,8 @@ type Batcher struct {
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
 	breaker *breaker
+	// busy says that the last batch had several calls, and left none in the queue.
+	busy atomic.Bool
 
 	mu      sync.Mutex
 	calls   jobQueue

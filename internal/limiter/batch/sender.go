@@ -88,12 +88,15 @@ func (bt *batch) reset() {
 func (b *Batcher) sendBatches() {
 	bt := batches.Get().(*batch)
 	defer batches.Put(bt)
-	for b.takeOrStop(bt) {
+	for {
+		b.gather()
+		if !b.takeOrStop(bt) {
+			return
+		}
 		for _, job := range bt.dropped {
 			job.Done()
 		}
 		inTime := len(bt.jobs) == 0 || b.send(bt)
-		busy := len(bt.jobs) > 2
 		for _, job := range bt.jobs {
 			b.finish(job)
 		}
@@ -101,10 +104,17 @@ func (b *Batcher) sendBatches() {
 		if !inTime {
 			return // another sender has taken this one's place
 		}
-		if busy {
-			runtime.Gosched() // lets calls that have arrived, but not yet run, join the next batch
-		}
 	}
+}
+
+// gather lets calls that have arrived, but not yet run, join the next batch.
+func (b *Batcher) gather() {
+	if !b.busy.Load() {
+		return
+	}
+	// The first yield runs the goroutines that read calls, and the second the handlers that those start.
+	runtime.Gosched()
+	runtime.Gosched()
 }
 
 // takeOrStop fills a batch with the oldest jobs. If the sender is no longer needed, it ends its
@@ -136,6 +146,7 @@ func (b *Batcher) takeOrStop(bt *batch) bool {
 			bt.dropped = append(bt.dropped, job)
 		}
 	}
+	b.busy.Store(len(bt.jobs) > 2 && b.calls.ops == 0)
 	b.addSender()
 	return true
 }

@@ -11,7 +11,7 @@
 -- A plain call reads only the two ends of the log and copies the rest as bytes, so a full counter
 -- costs little more than an empty one. Anything that goes inside the log is in log_edit.lua.
 
--- Up to this many hits, each keeps its own millisecond. Beyond it, hits that fall in the same
+-- Under a limit up to this, each hit keeps its own millisecond. Under a larger one, hits in the same
 -- fiftieth of the window (a cell) share one entry, which expires with the last of them.
 local EXACT_HITS = 128
 local EXACT_BYTES = EXACT_HITS * 13 -- an entry has at most 13 bytes
@@ -38,11 +38,9 @@ local function entry_bytes(expiry, hits)
   return five_bytes(expiry * 2 + 1) .. number_bytes(hits)
 end
 
--- Reports whether hits with two different expiries may share an entry. They never do while the
--- counter is within EXACT_HITS, even under a larger limit: another replica may have a smaller one,
--- and must find its hits again to release them.
+-- Reports whether hits with two different expiries may share an entry.
 local function may_merge(counter, params, earlier, later)
-  local merging = counter.used > EXACT_HITS and params.count > EXACT_HITS or #counter.older > EXACT_BYTES
+  local merging = counter.used > params.merge_above or #counter.older > EXACT_BYTES
   return merging and earlier >= later - later % params.cell
 end
 
@@ -54,6 +52,9 @@ local function prepare_log(params)
     params.expiry = calendar_end(reported_at, params.window, params.months)
   end
   params.cell = params.algorithm == 'fixed' and 1 or max(floor(params.window / CELLS), 1)
+  -- Where hits may be given back, the first EXACT_HITS stay exact under a large limit too. Another
+  -- replica may still have a small limit, and must find its hits again.
+  params.merge_above = params.count <= EXACT_HITS and MAX_HITS or params.want_expiry and EXACT_HITS or 0
   params.latest_expiry = now + (params.months and params.months * 31 * DAY or params.window)
 end
 
