@@ -49,9 +49,9 @@ func (b *bench) overload(s *testenv.Session) {
 
 func (b *bench) recovery(s *testenv.Session) {
 	heading("Outages of Redis, seen by rls", "Fault", "A call during it, ms", "Counting resumes in, s", "Counted from")
-	run := func(name, after string, setUp func(*testenv.Session) (url string, fail, mend func())) {
+	run := func(name, after string, setUp func(*testenv.Session) (url string, fail, repair func())) {
 		s.Scope(func(s *testenv.Session) {
-			url, fail, mend := setUp(s)
+			url, fail, repair := setUp(s)
 			r := b.rls().start(s, limits, b.redis, "RLS_REDIS="+url)
 			counts := func() bool { // on every node
 				for range 20 {
@@ -65,7 +65,7 @@ func (b *bench) recovery(s *testenv.Session) {
 			fail()
 			testenv.Await(s, "the outage", func() bool { return !counts() })
 			during := median(func() { counts() })
-			mend()
+			repair()
 			start := time.Now()
 			testenv.Await(s, "counting", counts)
 			row(name, during, fmt.Sprintf("%.2f", time.Since(start).Seconds()), after)

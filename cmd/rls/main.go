@@ -38,7 +38,7 @@ var errReported = errors.New("failed")
 // ballastSize is the size of an allocation that only makes the heap look larger. Without it the garbage
 // collector would run a hundred times a second under load. It comes first, when the heap has no used
 // pages that would have to be cleared for it, so it takes no physical memory.
-const ballastSize = 14 << 20
+const ballastSize = 30 << 20
 
 func main() {
 	ballast := make([]byte, ballastSize)

@@ -19,6 +19,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Calls are dropped as {{ $labels.reason }}. rls or Redis needs more CPU."
+      - alert: RlsLosingUpdates
+        expr: sum by (reason) (increase(rls_lost_updates_total[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Spent costs, refunds or releases were lost as {{ $labels.reason }}, so some counters are off until their window ends."
       - alert: RlsReloadFailed
         expr: rls_config_last_reload_successful == 0
         for: 5m

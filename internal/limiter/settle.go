@@ -108,7 +108,7 @@ func (a *attempt) settle(failed bool, w *waiter) []*settlement {
 		}
 	}
 	for _, s := range settlements {
-		a.limiter.submitSettlement(&s.job, done)
+		_ = a.limiter.submitSettlement(&s.job, done) // a shard that is down only delays it
 	}
 	return settlements
 }

@@ -35,9 +35,9 @@ func (s *Store) detectTopology(ctx context.Context, keys []probeKey) error {
 
 func (s *Store) setMode(mode store.Mode) {
 	previous := *s.mode.Swap(&mode)
-	switch {
-	case mode == previous:
-	case mode == store.PerKey:
+	switch mode {
+	case previous:
+	case store.PerKey:
 		s.opts.Log.Warn("Redis is a proxy, or refuses scripts with several keys, so each counter takes a script of its own",
 			"url", s.String(), "mode", mode)
 	default:
