@@ -12,9 +12,10 @@ import (
 )
 
 // A caller's deadline is when it stops listening. An answer needs a margin to reach it, which is a
-// tenth of the time that is left, within these bounds.
+// tenth of the time that is left, within these bounds. Envoy's timers run on a coarse clock, and may
+// fire 4 ms early.
 const (
-	minDeadlineMargin = 3 * time.Millisecond
+	minDeadlineMargin = 5 * time.Millisecond
 	maxDeadlineMargin = 50 * time.Millisecond
 )
 

@@ -29,7 +29,7 @@ func (silentStore) Close() error                        { return nil }
 func TestDecideReturnsJustBeforeTheDeadline(t *testing.T) {
 	const ms = time.Millisecond
 	for deadline, want := range map[time.Duration]time.Duration{
-		2 * ms: ms, 20 * ms: 17 * ms, 100 * ms: 90 * ms, 900 * ms: 850 * ms, time.Hour: store.DefaultTimeout,
+		2 * ms: ms, 20 * ms: 15 * ms, 100 * ms: 90 * ms, 900 * ms: 850 * ms, time.Hour: store.DefaultTimeout,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			l := New(Options{Store: silentStore{}})

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -48,9 +49,11 @@ func (s *Server) ServeGRPC(port *Port) {
 			return handler(srv, stream)
 		}),
 	)
+	creds := insecure.NewCredentials()
 	if port.TLS != nil {
-		opts = append(opts, grpc.Creds(credentials.NewTLS(port.TLS)))
+		creds = credentials.NewTLS(port.TLS)
 	}
+	opts = append(opts, grpc.Creds(watchedCredentials{creds}))
 	if s.opts.Tracing != nil {
 		opts = append(opts, grpc.StatsHandler(otelgrpc.NewServerHandler(
 			otelgrpc.WithTracerProvider(s.opts.Tracing), otelgrpc.WithPropagators(telemetry.Propagator()))))
@@ -89,8 +92,14 @@ func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	answer := &encoded{data: bytes.Clone(x.buffer)}
 	answer.slice[0] = &answer.data
 	err = stream.SendMsg(answer)
-	if err != nil || ctx.Err() != nil {
-		s.opts.Service.Undelivered(ctx, &x.answer)
+	if x.answer.HoldsSlot {
+		token := x.answer.ReleaseToken
+		giveBack := func() { s.opts.Service.Undelivered(token) }
+		if err != nil || ctx.Err() != nil {
+			giveBack()
+		} else {
+			onReset(ctx, giveBack)
+		}
 	}
 	return err
 }

@@ -73,8 +73,9 @@ func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if x.answer.OverLimit {
 		w.WriteHeader(http.StatusTooManyRequests)
 	}
-	if _, err := w.Write(body); err != nil || r.Context().Err() != nil {
-		h.opts.Service.Undelivered(r.Context(), &x.answer)
+	_, err = w.Write(body)
+	if x.answer.HoldsSlot && (err != nil || r.Context().Err() != nil) {
+		h.opts.Service.Undelivered(x.answer.ReleaseToken)
 	}
 }
 

@@ -34,6 +34,10 @@ type Answer struct {
 	Headers  []descriptors.Header
 	Body     string
 
+	// HoldsSlot says that ReleaseToken frees a request in flight. If the answer cannot be delivered,
+	// [Service.Undelivered] must be told.
+	HoldsSlot bool
+
 	// These make up the dynamic metadata.
 	DeniedBy, ShadowDeniedBy string
 	ReleaseToken             string

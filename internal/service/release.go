@@ -53,11 +53,9 @@ func shortCopy(text string) string {
 	return strings.Clone(text[:min(len(text), maxLength)])
 }
 
-// Undelivered is told of an answer that did not reach its caller. Nobody has its token, so it is
-// spent as for a request that ended with no status. That gives back only requests in flight.
-func (s *Service) Undelivered(ctx context.Context, answer *Answer) {
-	if answer.ReleaseToken != "" {
-		// After an error, the release waits in the backlog.
-		_ = s.spendToken(ctx, []descriptors.Entry{{Key: ReleaseTokenKey, Value: answer.ReleaseToken}})
-	}
+// Undelivered spends the token of an answer that did not reach its caller, as for a request that
+// ended with no status. That gives back only requests in flight.
+func (s *Service) Undelivered(token string) {
+	// After an error, the release waits in the backlog.
+	_ = s.spendToken(context.Background(), []descriptors.Entry{{Key: ReleaseTokenKey, Value: token}})
 }

@@ -130,7 +130,11 @@ func TestUndeliveredTokenGivesBackOnlyRequestsInFlight(t *testing.T) {
 descriptors:
   - {key: mails, release_on: [4xx], rate_limit: {unit: hour, requests_per_unit: 9}}
   - {key: in_flight, release_on: [any], rate_limit: {unit: hour, requests_per_unit: 9}}`)
-	r.Undelivered(t.Context(), r.ask(desc("mails=u"), desc("in_flight=u")))
+	answer := r.ask(desc("mails=u"), desc("in_flight=u"))
+	if !answer.HoldsSlot || r.ask(desc("mails=other")).HoldsSlot {
+		t.Error("only the answer with a request in flight should hold a slot")
+	}
+	r.Undelivered(answer.ReleaseToken)
 	r.want("admitted: ok 8/9 3600s, ok 9/9 0s", desc("mails=u").costing(0), desc("in_flight=u").costing(0))
 }
 

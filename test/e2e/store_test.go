@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"syscall"
@@ -9,7 +12,10 @@ import (
 	"time"
 
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"rls/internal/testenv"
 )
@@ -88,6 +94,41 @@ func TestSlotOfACallerThatHasGoneIsGivenBack(t *testing.T) {
 		_, _ = callWithin(conn, patience, request("d", "k=a"))
 	}
 	relay.Delay.Store(0)
+	awaitRemaining(t, conn, 20, "d", "k=a")
+}
+
+// Envoy does this when its client hangs up while the answer is on its way.
+func TestResetAfterTheAnswerGivesTheSlotBack(t *testing.T) {
+	s := serve(t, perHour(20)+"release_on: [any]")
+	socket, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.GRPC)
+	testenv.Must(t, err)
+	defer socket.Close()
+	fmt.Fprint(socket, http2.ClientPreface)
+	frames := http2.NewFramer(socket, socket)
+	testenv.Must(t, frames.WriteSettings())
+
+	var headers bytes.Buffer
+	encoder := hpack.NewEncoder(&headers)
+	for _, header := range []hpack.HeaderField{
+		{Name: ":method", Value: "POST"}, {Name: ":scheme", Value: "http"}, {Name: ":authority", Value: "rls"},
+		{Name: ":path", Value: rlsv3.RateLimitService_ShouldRateLimit_FullMethodName}, {Name: "content-type", Value: "application/grpc"},
+	} {
+		testenv.Must(t, encoder.WriteField(header))
+	}
+	message, err := proto.Marshal(request("d", "k=a"))
+	testenv.Must(t, err)
+	testenv.Must(t, frames.WriteHeaders(http2.HeadersFrameParam{StreamID: 7, BlockFragment: headers.Bytes(), EndHeaders: true}))
+	testenv.Must(t, frames.WriteData(7, true, append([]byte{0, 0, 0, 0, byte(len(message))}, message...)))
+	for answered := false; !answered; {
+		frame, err := frames.ReadFrame()
+		testenv.Must(t, err)
+		trailers, isHeaders := frame.(*http2.HeadersFrame)
+		answered = isHeaders && trailers.StreamEnded()
+	}
+
+	conn := connect(t, s.GRPC, nil)
+	awaitRemaining(t, conn, 19, "d", "k=a")
+	testenv.Must(t, frames.WriteRSTStream(7, http2.ErrCodeCancel))
 	awaitRemaining(t, conn, 20, "d", "k=a")
 }
 
