@@ -17,8 +17,10 @@ import (
 // It outlives a caller that stops waiting, because what the store did with the call must still be
 // settled when the reply comes.
 type attempt struct {
-	limiter       *Limiter
-	ctx           context.Context
+	limiter *Limiter
+	ctx     context.Context
+	// deadline is when the caller needs its answer, or zero.
+	deadline      time.Time
 	checks        []Check
 	deniedOnError bool
 	Verdict
@@ -43,17 +45,19 @@ func (l *Limiter) newAttempt() *attempt { return &attempt{limiter: l, waiter: l.
 // ask has the store decide a call. After an error, the call's verdict rests on what is known without the store.
 func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 	a := l.attempts.Get().(*attempt)
-	a.begin(ctx, call)
+	a.begin(ctx, call, now)
 	err := a.charge(now)
 	if errors.Is(err, errAbandoned) {
 		// The attempt keeps the call's slices, for the goroutine that will get the store's reply.
 		call.Checks = slices.Clone(call.Checks)
-		call.judgeWithoutStore()
+		call.Verdict = a.verdictSoFar()
 		return ErrTimeout
 	}
-	a.settleAndWait(err)
-	if err == nil && !a.Denied {
-		a.issueToken()
+	if err == nil {
+		a.settleAndWait()
+		err = a.issueToken()
+	} else {
+		a.settleFailure(func(*item) bool { return false })
 	}
 
 	call.Verdict = a.Verdict
@@ -61,8 +65,9 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 	return err
 }
 
-func (a *attempt) begin(ctx context.Context, call *Call) {
+func (a *attempt) begin(ctx context.Context, call *Call, now time.Time) {
 	a.ctx = ctx
+	a.deadline = answerDeadline(ctx, now)
 	a.checks = call.Checks
 	a.deniedOnError = call.DeniedOnError
 	a.Verdict = call.Verdict
@@ -70,20 +75,27 @@ func (a *attempt) begin(ctx context.Context, call *Call) {
 	a.plan()
 }
 
-// judgeWithoutStore denies a call if its checks that can never fit are enough for that.
-func (c *Call) judgeWithoutStore() {
-	offline := attempt{checks: c.Checks}
-	offline.plan()
-	offline.judge(c.Checks)
-	c.Verdict = offline.Verdict
+// verdictSoFar judges an abandoned call by the checks that can never fit, and by the shards that have
+// answered. Another goroutine may be finishing the attempt, so this reads only what that leaves alone.
+func (a *attempt) verdictSoFar() Verdict {
+	known := attempt{checks: a.checks}
+	known.plan()
+	for i := range a.parts {
+		if p := &a.parts[i]; p.job.Succeeded() {
+			for _, it := range p.items {
+				copied := &known.items[it.index]
+				copied.op.Outcome = it.op.Outcome
+				copied.readOutcome()
+			}
+		}
+	}
+	known.judge(a.checks)
+	return known.Verdict
 }
 
 // charge sends rounds until the call is denied, or all that it owes is charged.
 func (a *attempt) charge(now time.Time) error {
-	err := a.inheritBuckets()
-	if err == nil {
-		err = a.firstRound(now)
-	}
+	err := a.firstRound(now)
 	// Each further round charges a shard or finds one more check over, so the loop ends.
 	tightestOnly := true
 	for !errors.Is(err, errAbandoned) {
@@ -217,7 +229,7 @@ func (a *attempt) sendRound(mode chargeMode, now time.Time) error {
 		it.op.WantExpiry = it.op.Cost > 0 && (mayGiveBack || it.check.ReleaseOn != "")
 	}
 
-	deadline := a.limiter.giveUpTime(a.ctx, now)
+	deadline := a.limiter.giveUpTime(a.deadline, now)
 	a.waiter.expect(len(a.parts), deadline, a)
 	for i := range a.parts {
 		p := &a.parts[i]
@@ -310,10 +322,5 @@ func (a *attempt) finishLate() {
 	err := a.readRound()
 	a.updateVerdict()
 	complete := err == nil && !a.selectUnpaid(false)
-	for i := range a.items {
-		it := &a.items[i]
-		// Nobody has the token, so nothing would ever release a request in flight.
-		it.owed = it.owed && complete && !a.deniedOnError && !it.check.InFlight
-	}
-	a.settle(true, nil)
+	a.settleFailure(func(it *item) bool { return complete && a.survivesFailure(it) })
 }

@@ -67,19 +67,20 @@ type Check struct {
 	// InFlight says that the counter counts requests in flight. Its hits come back at any moment, so
 	// its denials are not cached, and a hit whose release token cannot be delivered is given back.
 	InFlight bool
-	// Parent, if not zero, is another token bucket. While this one is not stored, it starts out as
-	// that one stands. The parent is never written.
-	Parent Key
+	// Override says that the limit came with the request. On a token bucket, its rate does not
+	// refill the tokens that a slower limit has taken.
+	Override bool
 	// ReleaseOn, if not empty, asks for a release token. [Limiter.Release] passes it to its caller.
 	ReleaseOn string
 }
 
 // Call is a set of checks that are decided together. A Call may be used again, which saves its allocations.
 type Call struct {
-	// Checks may be replaced by a copy. The original must then not be written again.
+	// Checks is replaced by a copy if Decide gives up on the store, which still needs the original.
 	Checks []Check
-	// DeniedOnError says that the caller denies the request if Decide fails. A charge that the store
-	// confirms too late is then given back. Otherwise it stays, since the request may have gone through.
+	// DeniedOnError says that the caller denies the request if Decide fails, so that all its charges
+	// must be given back. Otherwise a call that the store admits in full, but too late, keeps them,
+	// since the request may have gone through.
 	DeniedOnError bool
 
 	// Verdict is set by [Limiter.Decide].

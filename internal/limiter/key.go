@@ -8,12 +8,9 @@ import (
 	"sync"
 )
 
-// The last byte that is hashed says what a key is for. A counter has its algorithm there. These
-// bytes are part of the stored format, so they must not change.
-const (
-	receiptTag     = 0x80
-	childBucketTag = 0x82
-)
+// receiptTag is the last byte that is hashed for a receipt's key. A counter has its algorithm there.
+// It is part of the stored format, so it must not change.
+const receiptTag = 0x80
 
 // Key returns the counter of an identity under a limit. The limit's number is not part of it, so a
 // counter survives a change of that. Key may write past the length of identity, as append does.
@@ -24,13 +21,6 @@ func (l *Limiter) Key(identity []byte, limit Limit) Key {
 	}
 	identity = binary.BigEndian.AppendUint64(identity, uint64(limit.Window.Milliseconds()))
 	return l.keys.hash(append(identity, months, byte(limit.Algorithm)))
-}
-
-// ChildKey returns the key of a token bucket that stands beside parent, and refills at another rate.
-// Two rates cannot share one bucket, because the faster would refill it for the slower.
-func (l *Limiter) ChildKey(parent Key, rate uint64) Key {
-	data := binary.BigEndian.AppendUint64(parent[:], rate)
-	return l.keys.hash(append(data, childBucketTag))
 }
 
 // keyHasher makes keys with SHA-256, or with an HMAC if there is a secret.

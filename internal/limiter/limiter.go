@@ -152,7 +152,7 @@ func (l *Limiter) ForgetDenials() { l.denials.clear() }
 // Decide admits or denies a call, and charges it if it is admitted.
 //
 // It returns an error if the store's help was needed and did not come in time. The call's charges
-// are then given back as [Call.DeniedOnError] says, and its Spent and Refund checks take effect as
+// are then given back, except as [Call.DeniedOnError] says, and its Spent and Refund checks take effect as
 // soon as the store can take them. A call that some check denies whatever the store holds, such as
 // one with a limit of 0, never gets an error.
 func (l *Limiter) Decide(ctx context.Context, call *Call) error {

@@ -11,6 +11,8 @@ const maxCost = 2 * script.MaxCount
 
 // item is the state of one check during an attempt.
 type item struct {
+	// index is that of the check in its call.
+	index  int
 	check  *Check
 	result *Result
 	op     script.Op
@@ -18,7 +20,7 @@ type item struct {
 
 	// cost is what the check must be charged, or for a Refund what it gives back.
 	cost uint64
-	// spent is the part of cost that all the call's Spent checks on this counter add up to.
+	// spent is the total of the call's Spent checks on this counter. cost includes it.
 	spent uint64
 
 	// answered says that the store has given a result.
@@ -57,6 +59,7 @@ func (a *attempt) plan() {
 		it := &a.items[i]
 		it.op.Key = it.check.Key
 		it.op.Limit = it.check.Limit
+		it.op.Override = it.check.Override
 		if it.check.Kind == Refund {
 			it.op.Action = script.Refund
 		} else {
@@ -89,7 +92,7 @@ func (a *attempt) addUpCosts() map[Key]spending {
 			cost -= cancelled
 			spendings[check.Key] = sum
 		}
-		a.items[i] = item{check: check, result: &a.Results[i], cost: cost}
+		a.items[i] = item{index: i, check: check, result: &a.Results[i], cost: cost}
 	}
 	return spendings
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,12 +16,12 @@ import (
 
 // issueToken stores a receipt for an admitted call, and sets the token that releases it.
 //
-// If the receipt cannot be stored in time, the call stays admitted and gets no token. It then keeps
-// its hits, except those on counters of requests in flight, which nothing else would give back.
-func (a *attempt) issueToken() {
-	lines, inFlight := a.receiptLines()
+// If the receipt cannot be stored in time, the call is admitted with no token, and keeps its hits.
+// But a request in flight cannot be counted without a token, so such a call fails.
+func (a *attempt) issueToken() error {
+	lines := a.receiptLines()
 	if len(lines) == 0 {
-		return
+		return nil
 	}
 	var random [16]byte
 	rand.Read(random[:])
@@ -31,40 +32,54 @@ func (a *attempt) issueToken() {
 	for _, line := range lines {
 		keep.ChargedExpiry = max(keep.ChargedExpiry, line.Expiry)
 	}
-	if err := a.limiter.runEach(a.ctx, []*script.Op{keep}); err != nil {
-		a.limiter.giveBack(inFlight, nil)
-		return
+	err := a.run(keep)
+	if err == nil {
+		a.Token = token
+		return nil
 	}
-	a.Token = token
+	if !slices.ContainsFunc(a.checks, func(c Check) bool { return c.InFlight }) {
+		return nil
+	}
+	a.settleFailure(a.survivesFailure)
+	return err
 }
 
-// receiptLines returns a line for each counter that has ReleaseOn and was charged, and apart from
-// that the lines of those that count requests in flight.
-func (a *attempt) receiptLines() (all, inFlight []script.ReceiptLine) {
+// receiptLines returns a line for each counter of an admitted call that has ReleaseOn and was charged.
+func (a *attempt) receiptLines() []script.ReceiptLine {
+	var lines []script.ReceiptLine
 	var lineOfKey map[Key]int
 	for i := range a.items {
 		it := &a.items[i]
-		if it.check.ReleaseOn == "" || !it.result.Charged || it.expiry == 0 {
+		if it.check.ReleaseOn == "" || a.Denied || !it.result.Charged || it.expiry == 0 {
 			continue
 		}
 		if lineOfKey == nil {
 			lineOfKey = map[Key]int{}
 		}
 		if line, found := lineOfKey[it.op.Key]; found {
-			all[line].Hits = max(all[line].Hits, it.cost)
+			lines[line].Hits = max(lines[line].Hits, it.cost)
 			continue
 		}
-		lineOfKey[it.op.Key] = len(all)
-		all = append(all, script.ReceiptLine{Key: it.op.Key, Limit: it.check.Limit, Hits: it.cost, Expiry: it.expiry, ReleaseOn: it.check.ReleaseOn})
+		lineOfKey[it.op.Key] = len(lines)
+		lines = append(lines, script.ReceiptLine{Key: it.op.Key, Limit: it.check.Limit, Hits: it.cost, Expiry: it.expiry, ReleaseOn: it.check.ReleaseOn})
 	}
-	for i := range a.items {
-		it := &a.items[i]
-		if line, found := lineOfKey[it.op.Key]; found && it.check.InFlight {
-			inFlight = append(inFlight, all[line])
-			delete(lineOfKey, it.op.Key)
-		}
+	return lines
+}
+
+// run runs one operation, and waits for it.
+func (a *attempt) run(op *script.Op) error {
+	now := time.Now()
+	w := a.limiter.newWaiter()
+	job := &batch.Job{
+		Transaction: script.Transaction{Ops: []*script.Op{op}},
+		Done:        w.jobDone, Context: a.ctx, Deadline: a.limiter.giveUpTime(a.deadline, now),
 	}
-	return all, inFlight
+	w.expect(1, job.Deadline, nil)
+	a.limiter.shardOf(op.Key, op.Limit, true).batcher.Submit(job, now)
+	if !w.wait() || errors.Is(job.Err, batch.ErrExpired) {
+		return ErrTimeout
+	}
+	return job.Err
 }
 
 // Release spends a token. It gives back what the token's call charged to each check whose ReleaseOn
@@ -73,8 +88,9 @@ func (a *attempt) receiptLines() (all, inFlight []script.ReceiptLine) {
 // An error says that the release is not done yet. It then waits in the backlog, and applies is
 // called later, on another goroutine.
 func (l *Limiter) Release(ctx context.Context, token string, applies func(releaseOn string) bool) error {
+	now := time.Now()
 	w := l.newWaiter()
-	w.expect(1, l.giveUpTime(ctx, time.Now()), nil)
+	w.expect(1, l.giveUpTime(answerDeadline(ctx, now), now), nil)
 	var releaseErr error
 	finish := func(err error) {
 		releaseErr = err
@@ -104,13 +120,13 @@ func (l *Limiter) Release(ctx context.Context, token string, applies func(releas
 	return releaseErr
 }
 
-// giveBack releases the hits of receipt lines. If done is not nil, it is called when all have finished.
+// giveBack releases the hits of receipt lines, and calls done when all have finished.
 func (l *Limiter) giveBack(lines []script.ReceiptLine, done func(error)) {
 	jobs := make([]batch.Job, len(lines))
 	var unfinished atomic.Int32
 	unfinished.Store(int32(len(lines)) + 1)
 	finishOne := func() {
-		if unfinished.Add(-1) > 0 || done == nil {
+		if unfinished.Add(-1) > 0 {
 			return
 		}
 		var err error

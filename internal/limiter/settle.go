@@ -19,34 +19,50 @@ type settlement struct {
 	record *script.Op
 }
 
-// settleAndWait settles a call whose caller is still waiting, and completes its results. chargeErr
-// is the error of its rounds.
-func (a *attempt) settleAndWait(chargeErr error) {
-	if chargeErr != nil {
-		for i := range a.items {
-			a.items[i].owed = false
-		}
-	}
+// settleAndWait settles a call that has its verdict, and completes its results.
+func (a *attempt) settleAndWait() {
 	if a.hasDifference() {
-		if chargeErr != nil {
-			a.settle(true, nil)
-		} else {
-			a.settleWithResults()
-		}
+		a.settleWithResults()
 	}
 	for i := range a.items {
 		it := &a.items[i]
-		kind := it.check.Kind
-		it.result.Charged = kind == Spent && it.answered || kind == Charge && it.owed
+		it.result.Charged = it.check.Kind == Spent || it.check.Kind == Charge && it.owed
 	}
 }
+
+// settleFailure settles a call whose caller gets no verdict from the store. Of the charges that it
+// owes, it keeps those that keep says.
+func (a *attempt) settleFailure(keep func(*item) bool) {
+	for i := range a.items {
+		it := &a.items[i]
+		it.owed = it.owed && keep(it)
+	}
+	if !a.hasDifference() {
+		return
+	}
+	for _, s := range a.planSettlements(a.deniedOnError) {
+		_ = a.limiter.submitSettlement(&s.job, nil) // a shard that is down only delays it
+	}
+}
+
+// survivesFailure reports whether a charge stays when the store has admitted the call, but the caller
+// gets an error. The request may still go through, but nothing would ever release it.
+func (a *attempt) survivesFailure(it *item) bool { return !a.deniedOnError && !it.check.InFlight }
 
 // settleWithResults waits for the settlements, so that the results show them, and so that the
 // client's next call finds them done. If they are late, the results stay as they are.
 func (a *attempt) settleWithResults() {
+	settlements := a.planSettlements(false)
+	if len(settlements) == 0 {
+		return
+	}
 	w := a.limiter.newWaiter()
-	settlements := a.settle(false, w)
-	if len(settlements) == 0 || !w.wait() {
+	w.expect(len(settlements), a.limiter.giveUpTime(a.deadline, time.Now()), nil)
+	for _, s := range settlements {
+		s.addLooks()
+		_ = a.limiter.submitSettlement(&s.job, w.jobDone) // a shard that is down only delays it
+	}
+	if !w.wait() {
 		return
 	}
 	for _, s := range settlements {
@@ -77,9 +93,9 @@ func (it *item) isSettled() bool {
 	return it.spent == 0
 }
 
-// settle submits the settlements, and returns them. failed says that the call got no verdict from
-// the store. If w is not nil, it is told when each has finished.
-func (a *attempt) settle(failed bool, w *waiter) []*settlement {
+// planSettlements returns what must be sent, and marks the items as settled. deniedByPolicy says
+// that the request is denied although the store has not said so.
+func (a *attempt) planSettlements(deniedByPolicy bool) []*settlement {
 	byKey := map[Key]*settlement{}
 	for i := range a.items {
 		if it := &a.items[i]; !it.isSettled() {
@@ -94,28 +110,28 @@ func (a *attempt) settle(failed bool, w *waiter) []*settlement {
 
 	var settlements []*settlement
 	for _, s := range byKey {
-		a.planSettlement(s, failed)
+		a.planSettlement(s, deniedByPolicy)
 		if len(s.job.Ops) > 0 {
 			settlements = append(settlements, s)
 		}
 	}
-	var done func()
-	if w != nil && len(settlements) > 0 {
-		w.expect(len(settlements), a.limiter.giveUpTime(a.ctx, time.Now()), nil)
-		done = w.jobDone
-		for _, s := range settlements {
-			s.addLooks()
-		}
-	}
-	for _, s := range settlements {
-		_ = a.limiter.submitSettlement(&s.job, done) // a shard that is down only delays it
+	for i := range a.items {
+		a.items[i].markSettled()
 	}
 	return settlements
 }
 
+func (it *item) markSettled() {
+	it.unconfirmed = false
+	it.applied = it.op.Action == script.Refund || it.applied && it.owed
+	if !it.applied {
+		it.spent = 0
+	}
+}
+
 // planSettlement adds the operations that a counter needs: the refunds that did not run, the return
 // of a charge that is not owed, and the spent costs that are not recorded.
-func (a *attempt) planSettlement(s *settlement, failed bool) {
+func (a *attempt) planSettlement(s *settlement, deniedByPolicy bool) {
 	// A counter that is named twice was charged the larger cost, and keeps the larger one that is owed.
 	var charged *item
 	var kept uint64
@@ -153,7 +169,7 @@ func (a *attempt) planSettlement(s *settlement, failed bool) {
 			Action:     script.Record,
 			Cost:       spender.spent,
 			Calendar:   spender.op.Calendar,
-			Denied:     a.countsAsDenied(spender.check, spender.owed) || failed && a.deniedOnError,
+			Denied:     a.countsAsDenied(spender.check, spender.owed) || deniedByPolicy,
 			WantExpiry: true,
 		})
 	}
@@ -162,6 +178,9 @@ func (a *attempt) planSettlement(s *settlement, failed bool) {
 func (s *settlement) add(it *item, params script.Params) *script.Op {
 	op := &script.Op{Key: it.op.Key, Params: params}
 	op.Limit = it.check.Limit
+	op.Override = it.check.Override
+	// A refund stops at zero, so it must not overtake the cost that it is for.
+	s.job.Ordered = s.job.Ordered || op.Action == script.Record || op.Action == script.Refund
 	s.job.Ops = append(s.job.Ops, op)
 	return op
 }

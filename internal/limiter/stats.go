@@ -76,6 +76,6 @@ func (l *Limiter) noteDamage(key Key) {
 	l.stats.damaged.Add(1)
 	l.stats.damageLog.Do(func() {
 		l.opts.Log.Warn("a key in the store held something that rls did not write, and was reset; does another program use the key prefix?",
-			"key", key.Name("*"))
+			"key_after_prefix", key.Name(""))
 	})
 }

@@ -1,14 +1,10 @@
 package limiter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync/atomic"
 	"time"
-
-	"rls/internal/limiter/batch"
-	"rls/internal/limiter/script"
 )
 
 // A caller's deadline is when it stops listening. An answer needs a margin to reach it, which is a
@@ -22,15 +18,24 @@ const (
 // errAbandoned says that the caller stopped waiting while jobs were unfinished.
 var errAbandoned = errors.New("abandoned")
 
-// giveUpTime is when to stop waiting for a round trip that starts now.
-func (l *Limiter) giveUpTime(ctx context.Context, now time.Time) time.Time {
-	wait := l.opts.Timeout
-	if deadline, ok := ctx.Deadline(); ok {
-		left := deadline.Sub(now)
-		margin := min(max(left/10, minDeadlineMargin), maxDeadlineMargin, left/2)
-		wait = min(wait, left-margin)
+// answerDeadline is when an answer must leave to reach the caller in time. It is zero if the caller has no deadline.
+func answerDeadline(ctx context.Context, now time.Time) time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Time{}
 	}
-	return now.Add(wait)
+	left := deadline.Sub(now)
+	margin := min(max(left/10, minDeadlineMargin), maxDeadlineMargin, left/2)
+	return deadline.Add(-margin)
+}
+
+// giveUpTime is when to stop waiting for a round trip that starts now.
+func (l *Limiter) giveUpTime(answerDeadline, now time.Time) time.Time {
+	timeout := now.Add(l.opts.Timeout)
+	if !answerDeadline.IsZero() && answerDeadline.Before(timeout) {
+		return answerDeadline
+	}
+	return timeout
 }
 
 // lateFinisher finishes work whose caller has stopped waiting for it.
@@ -78,31 +83,3 @@ func (w *waiter) onJobDone() {
 
 // wait reports whether all jobs finished by the deadline. If not, the caller must not touch them again.
 func (w *waiter) wait() bool { return <-w.inTime }
-
-// runEach runs each operation as a transaction of its own, and waits for them. After an error, the
-// caller must not touch the operations again.
-func (l *Limiter) runEach(ctx context.Context, ops []*script.Op) error {
-	now := time.Now()
-	deadline := l.giveUpTime(ctx, now)
-	w := l.newWaiter()
-	w.expect(len(ops), deadline, nil)
-	jobs := make([]batch.Job, len(ops))
-	for i, op := range ops {
-		jobs[i] = batch.Job{
-			Transaction: script.Transaction{Ops: ops[i : i+1]},
-			Done:        w.jobDone, Context: ctx, Deadline: deadline, Siblings: len(ops) - 1,
-		}
-		l.shardOf(op.Key, op.Limit, true).batcher.Submit(&jobs[i], now)
-	}
-	if !w.wait() {
-		return ErrTimeout
-	}
-	var err error
-	for i := range jobs {
-		err = cmp.Or(err, jobs[i].Err)
-	}
-	if errors.Is(err, batch.ErrExpired) {
-		return ErrTimeout
-	}
-	return err
-}

@@ -19,11 +19,8 @@ func (d *decision) addChecks(t *target) {
 			Joined:    i > 0,
 			Calendar:  t.settings.Cost == descriptors.Calendar,
 			InFlight:  t.settings.ReleaseOn == descriptors.ReleaseAlways,
+			Override:  t.rule == nil,
 			ReleaseOn: string(t.settings.ReleaseOn),
-		}
-		if t.ownBucket {
-			check.Parent = c.key
-			check.Key = d.opts.Limiter.ChildKey(c.key, c.limit.Count)
 		}
 		d.call.Checks = append(d.call.Checks, check)
 	}

@@ -38,8 +38,6 @@ type target struct {
 	rule     *descriptors.Node
 	settings *descriptors.Settings
 	counters []counter
-	// ownBucket is set on an override that needs a token bucket of its own.
-	ownBucket bool
 }
 
 // counter is one limit of a target.

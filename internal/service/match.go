@@ -27,7 +27,7 @@ func (d *decision) match() {
 			exempt = true
 			d.live.stats.Series(d.req.Domain, m.Rule, desc.Entries).Exempt.Add(1)
 		case desc.HasOverride && desc.Override.Valid():
-			d.addOverride(i, &m)
+			d.addOverride(i, m.Last.Settings)
 		case m.Rule == nil:
 			unmatched = true
 			d.live.stats.CountUnmatched(d.domain, desc.Entries)
@@ -58,17 +58,11 @@ func (d *decision) addRule(index int, rule *descriptors.Node) {
 	}
 }
 
-// addOverride adds a descriptor that brings its own limit. It counts on the same counter as a rule
-// with that window would. Only a token bucket with another rate than the rule's gets its own.
-func (d *decision) addOverride(index int, m *descriptors.Match) {
-	t := d.addTarget(index, nil, m.Last.Settings)
-	override := &t.descriptor.Override
+// addOverride adds a descriptor that brings its own limit. It counts on the same counter as a rule with that window would.
+func (d *decision) addOverride(index int, settings *descriptors.Settings) {
+	t := d.addTarget(index, nil, settings)
 	d.identity = d.domain.Identity(t.descriptor.Entries, d.identity)
-	d.addCounter(t, override)
-
-	sameRate := func(l descriptors.Limit) bool { return l.Window() == override.Window() && l.Count == override.Count }
-	hasRulesRate := m.Rule != nil && slices.ContainsFunc(m.Rule.Limits, sameRate)
-	t.ownBucket = t.settings.Algorithm == descriptors.TokenBucket && !hasRulesRate
+	d.addCounter(t, &t.descriptor.Override)
 }
 
 // addCounter adds a limit to a target whose identity is in d.identity.

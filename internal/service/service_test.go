@@ -121,7 +121,7 @@ func TestOverrideDoesNotRefillABucket(t *testing.T) {
 		if r.ask(client.limitedTo(4_000_000_000, descriptors.Hour)).OverLimit {
 			t.Error("the call with the large limit was denied")
 		}
-		r.want("denied: over 0/2 1799s; Retry-After 1799", client)
+		r.want("denied: over 0/2 3599s; Retry-After 3599", client)
 	}
 }
 

@@ -152,18 +152,47 @@ var contract = map[string]func(*rig){
 		}
 		r.wantUsed(0, small)
 	},
-	"a bucket with another rate starts as its parent stands, and never refills it": func(r *rig) {
-		parent := r.charge("a", bucket(2, hour, 2))
-		child := func(rate uint64) check {
-			return check{Key: r.ChildKey(parent.Key, rate), Parent: parent.Key, Limit: bucket(rate, hour, rate), Cost: 1}
+	"a request's own limit does not refill a bucket for a slower one": func(r *rig) {
+		for _, slow := range []check{r.charge("a", bucket(2, hour, 2)), r.charge("b", bucket(2, hour, 2)).overriding(2)} {
+			fast := slow.overriding(4_000_000_000)
+			r.admit(2, slow)
+			for range 3 {
+				r.pass(second)
+				r.admit(1, fast.costing(1_000_000))
+			}
+			r.pass(second)
+			r.admit(1, fast)
+			r.deny(hour-4*second, slow)
+			r.pass(hour - 4*second)
+			r.admit(2, slow)
 		}
-		r.admit(2, parent)
-		r.admit(3, child(5))
-		r.deny(12*minute, child(5))
-		r.pass(second)
-		r.admit(1, child(4_000_000_000))
-		r.deny(30*minute-second, parent)
-		r.deny(12*minute-second, child(5))
+	},
+	"all limits on a bucket share its tokens": func(r *rig) {
+		c := r.charge("a", bucket(10, hour, 10))
+		r.admit(5, c.overriding(5))
+		r.admit(1, c.overriding(6))
+		r.admit(1, c.overriding(7))
+		r.admit(3, c)
+		r.wantUsed(10, c)
+		r.decide(c.overriding(9).spending(2))
+		r.wantUsed(12, c.overriding(9))
+		r.admit(1, c.refund(math.MaxUint64))
+		r.wantUsed(0, c.overriding(9))
+	},
+	"a slow limit gets its rate and no more beside a fast one": func(r *rig) {
+		slow := r.charge("a", bucket(10, hour, 10))
+		admitted := 0
+		for range 300 {
+			r.admit(1, slow.overriding(1_000_000))
+			r.pass(second)
+			if !r.decide(slow).Denied {
+				admitted++
+			}
+			r.pass(minute - second)
+		}
+		if admitted < 30 || admitted > 60 {
+			r.Errorf("in five hours, %d were admitted", admitted)
+		}
 	},
 	"a quota that is over leaves the call's other counters charged": func(r *rig) {
 		empty := r.charge("a", per(0, minute)).in(limiter.Quota)

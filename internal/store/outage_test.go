@@ -221,6 +221,57 @@ func TestCostsRefundsAndReleasesOutlastAnOutage(t *testing.T) {
 	})
 }
 
+func TestBacklogKeepsItsOrderOnEveryAlgorithm(t *testing.T) {
+	t.Parallel()
+	server := startRedis(t)
+	l := setup{redis: at(t, server.URL())}.open(t)
+	fixed := limiter.Limit{Algorithm: limiter.Fixed, Count: 1_000_000, Window: 3650 * day}
+	var checks []check
+	for i := range 300 {
+		limit := []limiter.Limit{per(1_000_000, hour), fixed, bucket(1, hour, 1_000_000)}[i%3]
+		checks = append(checks, charge(l, fmt.Sprint(i), limit))
+	}
+	quickBucket := charge(l, "quick", bucket(10_000, second, 100_000_000))
+
+	server.Kill()
+	testenv.Await(t, "the outage", func() bool { return l.Err() != nil })
+	for _, c := range checks {
+		_, _ = decide(l, c.spending(100))
+	}
+	for _, c := range checks {
+		_, _ = decide(l, c.refund(70))
+	}
+	for range 10_000 { // time alone would refill each of these before Redis is back
+		_, _ = decide(l, quickBucket.spending(1000))
+	}
+	time.Sleep(200 * ms)
+	server.Restart()
+	for _, c := range checks {
+		awaitUsed(t, l, 30, c)
+	}
+	if got := used(t, l, quickBucket); got < 5_000_000 {
+		t.Errorf("of 10,000,000 spent on a bucket, %d were recorded", got)
+	}
+}
+
+func TestRequestInFlightFailsIfItsTokenCannotBeStored(t *testing.T) {
+	t.Parallel()
+	server := testenv.StartRedis(t, testenv.RedisOptions{Config: []string{"user app on >secret ~* +@all"}})
+	l := setup{redis: at(t, "redis://app:secret@"+server.Addr)}.open(t)
+	inFlight := charge(l, "in flight", per(9, hour)).releasedOn("any")
+	mails := charge(l, "mails", per(9, hour)).releasedOn("4xx")
+	// The counters can be written, and a receipt cannot.
+	server.Do("acl", "setuser", "app", "resetkeys", "~"+inFlight.Key.Name(""), "~"+mails.Key.Name(""))
+	call := newCall(inFlight, mails)
+	call.DeniedOnError = true
+	if err := l.Decide(t.Context(), call); err == nil {
+		t.Errorf("got %+v, and no error", call.Verdict)
+	}
+	server.Do("acl", "setuser", "app", "allkeys")
+	awaitUsed(t, l, 0, inFlight)
+	awaitUsed(t, l, 0, mails)
+}
+
 func TestCostThatWaitedLongerThanItsWindowIsNotCounted(t *testing.T) {
 	t.Parallel()
 	server := startRedis(t)

@@ -108,6 +108,13 @@ func (c check) joined() check {
 	return c
 }
 
+// overriding gives a check on a bucket a request's own limit.
+func (c check) overriding(count uint64) check {
+	c.Limit = bucket(count, c.Limit.Window, count)
+	c.Override = true
+	return c
+}
+
 func (c check) byCalendar() check {
 	c.Calendar = true
 	return c

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -189,6 +190,25 @@ func TestCountersInASlotThatIsHalfMoved(t *testing.T) {
 				t.Errorf("step %d: got %+v", step, call.Results)
 			}
 		}
+	}
+}
+
+func TestNodeThatDeniesIsHeardWhileAnotherIsFrozen(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t)
+	l := setup{redis: at(t, cluster.URL())}.open(t)
+	full := onNode(t, l, cluster.Masters[0], "full", per(1, hour))
+	frozen := onNode(t, l, cluster.Masters[1], "frozen", per(9, hour))
+	_, err := decide(l, full)
+	testenv.Must(t, err)
+
+	cluster.Masters[1].Signal(syscall.SIGSTOP)
+	call := newCall(full, frozen)
+	err = decideWithin(l, second, call)
+	cluster.Masters[1].Signal(syscall.SIGCONT)
+	testenv.Must(t, err)
+	if !call.Denied || !call.Results[1].Unknown {
+		t.Errorf("got %+v", call.Verdict)
 	}
 }
 

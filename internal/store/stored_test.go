@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -125,10 +126,20 @@ var storedFormCases = map[string]func(*rig){
 		r.admit(1, tokens)
 		for _, name := range []string{"exact log", "fixed window", "bucket"} {
 			for key, want := range readFixture(r.T, name).Keys {
-				if got := hex.EncodeToString([]byte(r.onStore("get", r.prefix+key))); got != want {
+				if got := hex.EncodeToString([]byte(r.onStore("get", r.prefix+key))); !strings.HasPrefix(got, want) { // the first release ignores what follows a bucket
 					r.Errorf("the %s is %s, want %s", name, got, want)
 				}
 			}
+		}
+	}),
+
+	"the first release sees the held tokens of a bucket as missing": withClient(func(r *rig) {
+		c := r.charge("a", bucket(10, hour, 10))
+		r.admit(10, c)
+		r.decide(c.spending(2))
+		const afterTime = 6
+		if missing := r.onStore("get", c.Key.Name(r.prefix))[afterTime]; missing != 12 {
+			r.Errorf("the header has %d tokens missing, want 12", missing)
 		}
 	}),
 
@@ -136,7 +147,7 @@ var storedFormCases = map[string]func(*rig){
 		bystander := r.charge("bystander", per(100, minute))
 		var damaged uint64
 		for _, limit := range []limiter.Limit{per(5, minute), bucket(5, minute, 5)} {
-			for _, value := range []string{"1", "some other program's text", "\x01\xa2\xd6\xd8\x73\x30\x85", "\x01\xa2\xd6\xd8\x73\x30\x05\x01\x45"} {
+			for _, value := range []string{"1", "some other program's text", "\x01\xa2\xd6\xd8\x73\x30\x85", "\x01\xa2\xd6\xd8\x73\x30\x05\x01\x85"} {
 				c := r.charge(fmt.Sprint("damaged", damaged), limit)
 				r.onStore("set", c.Key.Name(r.prefix), value)
 				r.admit(1, c, bystander)

@@ -24,15 +24,7 @@ import (
 	"rls/internal/store"
 )
 
-// MaxBacklog is the most operations that a Batcher's backlog holds.
-const MaxBacklog = 100_000
-
-var (
-	// ErrBacklogFull is the error of a settlement that was dropped.
-	ErrBacklogFull = store.NotRun(errors.New("too many costs, refunds and releases are waiting for the store"))
-
-	errClosed = store.NotRun(errors.New("the service is stopping"))
-)
+var errClosed = store.NotRun(errors.New("the service is stopping"))
 
 // Config is what a Batcher works with. All fields are required.
 type Config struct {
@@ -59,9 +51,7 @@ type Batcher struct {
 	mu      sync.Mutex
 	calls   jobQueue
 	shedder shedder
-	backlog jobQueue
-	// backlogOps counts the operations of all unfinished settlements, also those in flight.
-	backlogOps int
+	backlog backlog
 	// senders counts the goroutines that have a batch in flight, or are about to take one.
 	senders int
 	// minRoundTrip is the fastest round trip since the breaker was last open, or 0 before the first.
@@ -103,56 +93,8 @@ func (b *Batcher) enqueueCall(job *Job) error {
 	return nil
 }
 
-// Settle puts a job in the backlog, where it waits for as long as the store is down. It fails only
-// if the backlog is full, or if it was sent and its outcome is unknown. Settle does not block.
-func (b *Batcher) Settle(job *Job) {
-	job.queuedAt = b.config.Clock.Now()
-	job.durable = true
-	b.mu.Lock()
-	full := b.backlogOps+len(job.Ops) > MaxBacklog
-	if !full {
-		b.backlogOps += len(job.Ops)
-	}
-	b.mu.Unlock()
-	if full {
-		job.fail(ErrBacklogFull)
-		return
-	}
-	b.pushBacklog(job)
-}
-
-// pushBacklog queues a job that backlogOps already counts.
-func (b *Batcher) pushBacklog(job *Job) {
-	b.mu.Lock()
-	closed := b.ctx.Err() != nil
-	if !closed {
-		b.backlog.push(job)
-		b.addSender()
-	}
-	b.mu.Unlock()
-	if closed {
-		job.Err = errClosed
-		b.finishSettlement(job)
-	}
-}
-
-func (b *Batcher) finishSettlement(job *Job) {
-	ops := len(job.Ops)
-	job.Done() // first, so that the backlog is not seen empty before any job that follows from this one is in it
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.backlogOps -= ops
-}
-
 // Err says why the circuit breaker is open, or returns nil.
 func (b *Batcher) Err() error { return b.breaker.err() }
-
-// Backlog is the number of operations in the settlements that are not finished.
-func (b *Batcher) Backlog() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.backlogOps
-}
 
 // Probe checks the shard and waits for the result. If it fails, the circuit breaker opens.
 func (b *Batcher) Probe() { b.breaker.checkNow() }
@@ -171,13 +113,7 @@ func (b *Batcher) ProbeIfIdle(idle time.Duration) {
 func (b *Batcher) Close() {
 	b.cancel()
 	b.breaker.trip(errClosed)
-	b.mu.Lock()
-	settlements := b.backlog.popAll()
-	b.mu.Unlock()
-	for _, job := range settlements {
-		job.Err = errClosed
-		b.finishSettlement(job)
-	}
+	b.failBacklog()
 }
 
 // failCalls empties the queue when the circuit breaker opens. The backlog stays.

@@ -137,6 +137,33 @@ func TestBacklogWaitsOutAnOutageOfAnyLength(t *testing.T) {
 	})
 }
 
+func TestOrderedSettlementsNeverOvertakeEachOther(t *testing.T) {
+	run(t, func(r *rig) {
+		r.setShard(ms, store.NotRun(store.ErrOneSlot), nil)
+		var jobs []*trackedJob
+		for range 3 {
+			job := r.newJob(maxBatchOps)
+			job.Ordered = true
+			r.Settle(&job.Job)
+			jobs = append(jobs, job)
+		}
+		// The first is refused once, and waits for its next try. Other settlements go on.
+		r.setShard(ms, nil, nil)
+		unordered := r.settle(1)
+		r.pass(retryDelay)
+		r.wantDone(unordered, nil)
+		r.wantWaiting(jobs[1])
+
+		r.pass(4 * ms)
+		for i, job := range jobs {
+			r.wantDone(job, nil)
+			if i > 0 && job.doneAt.Load().Sub(*jobs[i-1].doneAt.Load()) != ms {
+				r.Errorf("job %d did not follow the one before it", i)
+			}
+		}
+	})
+}
+
 func TestSettlementWithAnUnknownOutcomeIsNotSentAgain(t *testing.T) {
 	run(t, func(r *rig) {
 		r.setShard(0, errLost, nil)

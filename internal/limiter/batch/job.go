@@ -2,6 +2,8 @@ package batch
 
 import (
 	"context"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"rls/internal/limiter/script"
@@ -13,6 +15,9 @@ type Job struct {
 	// Done is called once, when the transaction has its outcomes or its error. It may be called on
 	// any goroutine, also before Submit returns, and it must not block.
 	Done func()
+
+	// Ordered is for [Batcher.Settle]. Such jobs reach the store in the order in which they came.
+	Ordered bool
 
 	// The next three fields are for [Batcher.Submit] only.
 
@@ -27,11 +32,20 @@ type Job struct {
 	// durable is set on the jobs of the backlog.
 	durable  bool
 	refusals int
+	finished atomic.Bool
+}
+
+// Succeeded reports whether the job has its outcomes. It may be called at any time.
+func (j *Job) Succeeded() bool { return j.finished.Load() && j.Err == nil }
+
+func (j *Job) finish() {
+	j.finished.Store(true)
+	j.Done()
 }
 
 func (j *Job) fail(err error) {
 	j.Err = err
-	j.Done()
+	j.finish()
 }
 
 // jobQueue is first in, first out.
@@ -45,6 +59,13 @@ type jobQueue struct {
 func (q *jobQueue) push(job *Job) {
 	q.jobs = append(q.jobs, job)
 	q.ops += len(job.Ops)
+}
+
+func (q *jobQueue) pushFront(jobs []*Job) {
+	q.jobs = slices.Insert(q.jobs, q.head, jobs...)
+	for _, job := range jobs {
+		q.ops += len(job.Ops)
+	}
 }
 
 // peek returns nil if the queue is empty.

@@ -24,19 +24,11 @@ const (
 	// An overdue batch opens the circuit breaker, but its reply is still awaited for this many
 	// timeouts. A reply that comes says exactly what was charged, and one that does not leaves it unknown.
 	replyPatience = 10
-
-	// A settlement that the store refused without running it is sent again after retryDelay. It is
-	// given up after maxRefusals. While the circuit breaker is open it is not sent, so an outage of
-	// any length uses few of them.
-	retryDelay  = 100 * time.Millisecond
-	maxRefusals = 100
-	// A settlement that has waited less than this counts as new, so that it can share its parameters with others.
-	minAge = 100 * time.Millisecond
 )
 
 // needsSender reports whether there is work for the nth sender. The caller holds the lock.
 func (b *Batcher) needsSender(nth int) bool {
-	ops := b.calls.ops + b.backlog.ops
+	ops := b.calls.ops + b.backlog.sendableOps()
 	switch {
 	case ops == 0 || b.breaker.err() != nil:
 		return false
@@ -60,6 +52,8 @@ type batch struct {
 	jobs         []*Job
 	transactions []*script.Transaction
 	ops          int
+	// hasOrdered says that the batch has ordered settlements.
+	hasOrdered bool
 	// dropped are the jobs that were shed while the batch was taken.
 	dropped []*Job
 }
@@ -94,12 +88,10 @@ func (b *Batcher) sendBatches() {
 			return
 		}
 		for _, job := range bt.dropped {
-			job.Done()
+			job.finish()
 		}
 		inTime := len(bt.jobs) == 0 || b.send(bt)
-		for _, job := range bt.jobs {
-			b.finish(job)
-		}
+		b.finish(bt)
 		bt.reset()
 		if !inTime {
 			return // another sender has taken this one's place
@@ -130,13 +122,7 @@ func (b *Batcher) takeOrStop(bt *batch) bool {
 
 	// Settlements go first, so that the calls see them. They leave half of the batch to calls that
 	// are waiting, so that a long backlog does not prolong an outage.
-	for bt.fits(b.backlog.peek(), max(maxBatchOps-b.calls.ops, maxBatchOps/2)) {
-		job := b.backlog.pop()
-		if age := now.Sub(job.queuedAt); age >= minAge {
-			job.Age = age
-		}
-		bt.add(job)
-	}
+	b.backlog.fill(bt, max(maxBatchOps-b.calls.ops, maxBatchOps/2), now)
 	for bt.fits(b.calls.peek(), maxBatchOps) {
 		job := b.calls.pop()
 		job.Err = b.shedder.leave(job, now)
@@ -209,15 +195,20 @@ func (b *Batcher) onOverdue() {
 	b.addSender()
 }
 
-// finish ends a job that was sent, or has a settlement that did not run sent again.
-func (b *Batcher) finish(job *Job) {
-	switch {
-	case !job.durable:
-		job.Done()
-	case errors.Is(job.Err, store.ErrNotRun) && job.refusals < maxRefusals:
-		job.refusals++
-		b.config.Clock.AfterFunc(retryDelay, func() { b.pushBacklog(job) })
-	default:
-		b.finishSettlement(job)
+// finish ends the jobs of a batch, and has the settlements that did not run sent again.
+func (b *Batcher) finish(bt *batch) {
+	var refused []*Job
+	for _, job := range bt.jobs {
+		switch {
+		case job.mayRetry():
+			refused = append(refused, job)
+		case job.durable:
+			b.finishSettlement(job)
+		default:
+			job.finish()
+		}
+	}
+	if refused != nil || bt.hasOrdered {
+		b.retry(refused, bt.hasOrdered)
 	}
 }

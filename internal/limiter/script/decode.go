@@ -48,8 +48,6 @@ func (d *decoder) readTransaction(transaction *Transaction) {
 			if op.WantExpiry {
 				op.Expiry = d.number()
 			}
-		case Peek:
-			op.Used = d.number()
 		case TakeReceipt:
 			op.Receipt = next[string](d)
 		case KeepReceipt, Probe:

@@ -132,12 +132,12 @@ func (e *Encoder) appendJSON(p *agedParams, receipt string) {
 	}
 	e.numberUnlessZero("burst", p.Limit.Burst)
 	e.numberUnlessZero("months", uint64(p.Limit.Months))
-	e.numberUnlessZero("initial", p.Initial)
 	e.numberUnlessZero("age", uint64(p.age.Milliseconds()))
 	if p.Provisional {
 		e.number("ceiling", p.Limit.Capacity()/2)
 	}
-	e.flag("other", p.Action >= Peek)
+	e.flag("other", p.Action >= KeepReceipt)
+	e.flag("override", p.Override)
 	e.flag("optional", p.Optional)
 	e.flag("calendar", p.Calendar)
 	e.flag("denied", p.Denied)

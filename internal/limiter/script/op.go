@@ -39,8 +39,6 @@ const (
 
 	// The other actions must be alone in their transaction.
 
-	// Peek sets Used, and changes nothing.
-	Peek
 	// KeepReceipt stores Receipt until ChargedExpiry, and for an hour at most.
 	KeepReceipt
 	// TakeReceipt deletes a receipt and returns it. Receipt is empty if there was none.
@@ -51,7 +49,7 @@ const (
 
 var actionNames = [...]string{
 	Charge: "charge", Record: "record", Refund: "refund", Release: "release",
-	Peek: "peek", KeepReceipt: "keep_receipt", TakeReceipt: "take_receipt", Probe: "probe",
+	KeepReceipt: "keep_receipt", TakeReceipt: "take_receipt", Probe: "probe",
 }
 
 // Params say what an operation does to its key. Most operations of a batch have the same few, and
@@ -63,9 +61,7 @@ type Params struct {
 	Cost uint64
 	// ChargedExpiry is the Expiry of an earlier Outcome.
 	ChargedExpiry uint64
-	// Initial is how many tokens are missing from a bucket that is not stored yet.
-	Initial uint64
-	Action  Action
+	Action        Action
 	// Optional lets the transaction commit even if this Charge has no room. It is then left out.
 	Optional bool
 	// Provisional keeps the transaction from committing if this Charge would leave its counter more
@@ -75,6 +71,9 @@ type Params struct {
 	Calendar bool
 	// Denied says that a Record is the cost of a denied call, which must not extend the client's wait.
 	Denied bool
+	// Override says that the limit came with the request. It cannot speed up the refill of tokens
+	// that a slower limit has taken from the same bucket.
+	Override bool
 	// WantExpiry asks for Outcome.Expiry.
 	WantExpiry bool
 }

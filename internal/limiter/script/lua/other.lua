@@ -21,12 +21,6 @@ local other_actions = lazily(function()
     return sub(value, 7)
   end
 
-  -- Reads a private copy of a counter, so that a refill at this rate is never written.
-  function actions.peek(k, params)
-    local counter = params.kind.open(stored[k], params)
-    return counter and counter.used or 0
-  end
-
   -- Uses each command that counting needs, so that a full, read-only or restricted server fails.
   function actions.probe(k)
     write(k, '', 1000)
