@@ -48,6 +48,7 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 	a.begin(ctx, call, now)
 	err := a.charge(now)
 	if errors.Is(err, errAbandoned) {
+		l.abandoned.Add(1)
 		// The attempt keeps the call's slices, for the goroutine that will get the store's reply.
 		call.Checks = slices.Clone(call.Checks)
 		call.Verdict = a.verdictSoFar()
@@ -319,6 +320,7 @@ func (a *attempt) readRound() error {
 
 // finishLate runs when the store answers a round after the caller has stopped waiting.
 func (a *attempt) finishLate() {
+	defer a.limiter.abandoned.Add(-1)
 	err := a.readRound()
 	a.updateVerdict()
 	complete := err == nil && !a.selectUnpaid(false)

@@ -53,6 +53,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"rls/internal/limiter/batch"
@@ -96,6 +97,8 @@ type Limiter struct {
 	deadlines    deadlineWatch
 	attempts     sync.Pool // of *attempt
 	stats        stats
+	// abandoned counts the attempts whose callers have left, and which may yet add to the backlog.
+	abandoned atomic.Int64
 
 	main *backend
 	// perSecond is the same as main, unless Options.PerSecond is set.
@@ -120,11 +123,11 @@ func New(opts Options) *Limiter {
 	return l
 }
 
-// Close gives the backlog one timeout to reach the store, and then closes the store. Calls that are
-// still waiting fail.
+// Close gives the backlog, and the calls whose callers have left, one timeout to reach the store. Then
+// it closes the store. Calls that are still waiting fail.
 func (l *Limiter) Close() error {
 	deadline := time.Now().Add(l.opts.Timeout)
-	for l.hasSendableBacklog() && time.Now().Before(deadline) {
+	for l.isSettling() && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
 	}
 	if lost := l.Stats().Backlog; lost > 0 {
@@ -137,7 +140,12 @@ func (l *Limiter) Close() error {
 	return errors.Join(errs...)
 }
 
-func (l *Limiter) hasSendableBacklog() bool {
+// isSettling reports whether anything that must not be lost is on its way to the store.
+func (l *Limiter) isSettling() bool {
+	// An abandoned attempt adds to the backlog before it ends, so it must be looked for first.
+	if l.abandoned.Load() > 0 {
+		return true
+	}
 	for batcher := range l.batchers {
 		if batcher.Err() == nil && batcher.Backlog() > 0 {
 			return true

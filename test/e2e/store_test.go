@@ -26,10 +26,10 @@ func callWithin(conn *grpc.ClientConn, timeout time.Duration, r *rlsv3.RateLimit
 	return rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, r)
 }
 
-func awaitRemaining(t *testing.T, conn *grpc.ClientConn, want uint32, domain, descriptor string) {
+func awaitRemaining(t *testing.T, conn *grpc.ClientConn, want uint32, descriptor string) {
 	t.Helper()
 	testenv.Await(t, "the counter of "+descriptor, func() bool {
-		response, err := call(conn, costing(0, request(domain, descriptor)))
+		response, err := call(conn, costing(0, request("d", descriptor)))
 		return err == nil && response.GetStatuses()[0].GetLimitRemaining() == want
 	})
 }
@@ -54,7 +54,7 @@ func TestPolicyAnswersBeforeTheCallersDeadline(t *testing.T) {
 
 	// Redis now runs the script, and the denied call's hit is given back.
 	redis.Signal(syscall.SIGCONT)
-	awaitRemaining(t, conn, 8, "d", "k=a")
+	awaitRemaining(t, conn, 8, "k=a")
 }
 
 func TestCostsReportedDuringAnOutageAreKept(t *testing.T) {
@@ -68,7 +68,7 @@ func TestCostsReportedDuringAnOutageAreKept(t *testing.T) {
 	}
 	awaitMetric(t, s.Admin, "rls_backlog_updates 30")
 	redis.Restart()
-	awaitRemaining(t, conn, 700, "d", "k=a")
+	awaitRemaining(t, conn, 700, "k=a")
 	awaitMetric(t, s.Admin, `rls_lost_updates_total{reason="dropped"} 0`)
 }
 
@@ -94,7 +94,7 @@ func TestSlotOfACallerThatHasGoneIsGivenBack(t *testing.T) {
 		_, _ = callWithin(conn, patience, request("d", "k=a"))
 	}
 	relay.Delay.Store(0)
-	awaitRemaining(t, conn, 20, "d", "k=a")
+	awaitRemaining(t, conn, 20, "k=a")
 }
 
 // Envoy does this when its client hangs up while the answer is on its way.
@@ -127,9 +127,9 @@ func TestResetAfterTheAnswerGivesTheSlotBack(t *testing.T) {
 	}
 
 	conn := connect(t, s.GRPC, nil)
-	awaitRemaining(t, conn, 19, "d", "k=a")
+	awaitRemaining(t, conn, 19, "k=a")
 	testenv.Must(t, frames.WriteRSTStream(7, http2.ErrCodeCancel))
-	awaitRemaining(t, conn, 20, "d", "k=a")
+	awaitRemaining(t, conn, 20, "k=a")
 }
 
 func TestNotReadyUntilTheStoreHasWorked(t *testing.T) {
