@@ -26,10 +26,11 @@ func callWithin(conn *grpc.ClientConn, timeout time.Duration, r *rlsv3.RateLimit
 	return rlsv3.NewRateLimitServiceClient(conn).ShouldRateLimit(ctx, r)
 }
 
-func awaitRemaining(t *testing.T, conn *grpc.ClientConn, want uint32, descriptor string) {
+// awaitRemaining waits until the counter of k=a in the domain d has so many hits left.
+func awaitRemaining(t *testing.T, conn *grpc.ClientConn, want uint32) {
 	t.Helper()
-	testenv.Await(t, "the counter of "+descriptor, func() bool {
-		response, err := call(conn, costing(0, request("d", descriptor)))
+	testenv.Await(t, "the counter", func() bool {
+		response, err := call(conn, costing(0, request("d", "k=a")))
 		return err == nil && response.GetStatuses()[0].GetLimitRemaining() == want
 	})
 }
@@ -54,7 +55,7 @@ func TestPolicyAnswersBeforeTheCallersDeadline(t *testing.T) {
 
 	// Redis now runs the script, and the denied call's hit is given back.
 	redis.Signal(syscall.SIGCONT)
-	awaitRemaining(t, conn, 8, "k=a")
+	awaitRemaining(t, conn, 8)
 }
 
 func TestCostsReportedDuringAnOutageAreKept(t *testing.T) {
@@ -68,7 +69,7 @@ func TestCostsReportedDuringAnOutageAreKept(t *testing.T) {
 	}
 	awaitMetric(t, s.Admin, "rls_backlog_updates 30")
 	redis.Restart()
-	awaitRemaining(t, conn, 700, "k=a")
+	awaitRemaining(t, conn, 700)
 	awaitMetric(t, s.Admin, `rls_lost_updates_total{reason="dropped"} 0`)
 }
 
@@ -94,7 +95,7 @@ func TestSlotOfACallerThatHasGoneIsGivenBack(t *testing.T) {
 		_, _ = callWithin(conn, patience, request("d", "k=a"))
 	}
 	relay.Delay.Store(0)
-	awaitRemaining(t, conn, 20, "k=a")
+	awaitRemaining(t, conn, 20)
 }
 
 // Envoy does this when its client hangs up while the answer is on its way.
@@ -127,9 +128,9 @@ func TestResetAfterTheAnswerGivesTheSlotBack(t *testing.T) {
 	}
 
 	conn := connect(t, s.GRPC, nil)
-	awaitRemaining(t, conn, 19, "k=a")
+	awaitRemaining(t, conn, 19)
 	testenv.Must(t, frames.WriteRSTStream(7, http2.ErrCodeCancel))
-	awaitRemaining(t, conn, 20, "k=a")
+	awaitRemaining(t, conn, 20)
 }
 
 func TestNotReadyUntilTheStoreHasWorked(t *testing.T) {
