@@ -96,6 +96,8 @@ type Verdict struct {
 	RetryAfter time.Duration
 	// Token releases what an admitted call charged to the checks that have ReleaseOn.
 	Token string
+	// HoldsSlot says that there is a Token, and that the call has an InFlight check.
+	HoldsSlot bool
 	// Cached says that the denial came from the denial cache, and not from the store.
 	Cached bool
 }

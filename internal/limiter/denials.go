@@ -44,8 +44,9 @@ type denial struct {
 	results            []Result
 	retryAfter         time.Duration
 	consecutiveDenials int
-	// The store decided at some instant between askedAt and answeredAt. The expiry counts from the
-	// first and the waits from the second, so neither can be too short for the client.
+	// The store decided at some instant between askedAt and answeredAt. The expiry counts from
+	// askedAt, so that the entry never outlives the denial. The waits count from answeredAt, so that a
+	// client is never told to come back too early.
 	askedAt, answeredAt time.Time
 	expiresAt           time.Time
 	refreshing          bool

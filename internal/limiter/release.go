@@ -32,12 +32,14 @@ func (a *attempt) issueToken() error {
 	for _, line := range lines {
 		keep.ChargedExpiry = max(keep.ChargedExpiry, line.Expiry)
 	}
-	err := a.run(keep)
+	inFlight := slices.ContainsFunc(a.checks, func(c Check) bool { return c.InFlight })
+	err := a.sendAndWait(keep)
 	if err == nil {
 		a.Token = token
+		a.HoldsSlot = inFlight
 		return nil
 	}
-	if !slices.ContainsFunc(a.checks, func(c Check) bool { return c.InFlight }) {
+	if !inFlight {
 		return nil
 	}
 	a.settleFailure(a.survivesFailure)
@@ -66,8 +68,8 @@ func (a *attempt) receiptLines() []script.ReceiptLine {
 	return lines
 }
 
-// run runs one operation, and waits for it.
-func (a *attempt) run(op *script.Op) error {
+// sendAndWait sends one operation to its shard, and waits for it until the call's deadline.
+func (a *attempt) sendAndWait(op *script.Op) error {
 	now := time.Now()
 	w := a.limiter.newWaiter()
 	job := &batch.Job{
@@ -82,8 +84,9 @@ func (a *attempt) run(op *script.Op) error {
 	return job.Err
 }
 
-// Release spends a token. It gives back what the token's call charged to each check whose ReleaseOn
-// satisfies applies. An unknown, used or expired token gives back nothing.
+// Release spends a token. It calls applies with the ReleaseOn of each check that the token's call
+// charged, and gives that charge back if it returns true. An unknown, used or expired token gives
+// back nothing.
 //
 // An error says that the release is not done yet. It then waits in the backlog, and applies is
 // called later, on another goroutine.

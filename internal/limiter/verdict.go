@@ -1,6 +1,9 @@
 package limiter
 
-import "time"
+import (
+	"iter"
+	"time"
+)
 
 // This file owns the verdict: what a check's role means, and what a call owes.
 
@@ -44,7 +47,7 @@ func roleOf(check *Check) Role {
 
 // payers yields the index of each check that must pay its cost: in an admitted call, those of the
 // groups that have room.
-func (v *Verdict) payers(checks []Check) func(yield func(int) bool) {
+func (v *Verdict) payers(checks []Check) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for from, to := range groups(checks) {
 			if over, _ := summarize(v.Results[from:to]); over || v.Denied {
@@ -65,11 +68,11 @@ func (v *Verdict) countsAsDenied(check *Check, paid bool) bool {
 	return v.Denied || check.Role == Shadow && !paid
 }
 
-// isOptional reports whether the other checks are paid even if this one is over, and it alone is
-// left unpaid. Telling the store so saves a second round trip.
-func isOptional(checks []Check, i int, allQuotas bool) bool {
+// isOptional reports whether the store may skip this check when it is over, and still charge the
+// others. Telling the store so saves a second round trip.
+func isOptional(checks []Check, i int, onlyQuotas bool) bool {
 	alone := !checks[i].Joined && (i+1 == len(checks) || !checks[i+1].Joined)
-	return alone && (checks[i].Role == Shadow || allQuotas)
+	return alone && (checks[i].Role == Shadow || onlyQuotas)
 }
 
 func allQuotas(checks []Check) bool {
@@ -82,7 +85,7 @@ func allQuotas(checks []Check) bool {
 }
 
 // groups yields the bounds of each group of joined checks.
-func groups(checks []Check) func(yield func(from, to int) bool) {
+func groups(checks []Check) iter.Seq2[int, int] {
 	return func(yield func(from, to int) bool) {
 		from := 0
 		for to := 1; to <= len(checks); to++ {

@@ -38,7 +38,7 @@ func (c watchedCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials
 	return watch, watchedAuthInfo{AuthInfo: info, watch: watch}, nil
 }
 
-// onReset has a function called if the caller of ctx resets its stream, even after the call has ended.
+// onReset arranges for undo to run if the client resets the stream of ctx, even after the call has ended.
 func onReset(ctx context.Context, undo func()) {
 	caller, _ := peer.FromContext(ctx)
 	// gRPC has no accessor for the id. TestResetAfterTheAnswerGivesTheSlotBack fails if the field goes.
@@ -64,7 +64,7 @@ type resetWatch struct {
 	streams []watchedStream // indexed by id, and allocated at the first use
 }
 
-// watchedStream has had either a reset or a call of onReset, and waits for the other.
+// watchedStream pairs a stream's reset with its undo function. Either may arrive first.
 type watchedStream struct {
 	id uint32
 	// undo is nil if the reset came first.

@@ -100,7 +100,7 @@ func (d *decision) answerFromResults() {
 		d.addHeader(names.Reset, forHeaders.status.Reset)
 	}
 	d.answer.ReleaseToken = d.call.Token
-	d.answer.HoldsSlot = d.call.Token != "" && slices.ContainsFunc(d.call.Checks, func(c limiter.Check) bool { return c.InFlight })
+	d.answer.HoldsSlot = d.call.HoldsSlot
 	if d.call.Denied {
 		d.deny(denier, denier.tightest().limit, d.call.RetryAfter)
 	}

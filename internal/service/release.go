@@ -25,13 +25,13 @@ func (d *decision) release(ctx context.Context) error {
 	var err error
 	for i := range d.req.Descriptors {
 		if desc := &d.req.Descriptors[i]; isRelease(desc) {
-			err = cmp.Or(err, d.spendToken(ctx, desc.Entries))
+			err = cmp.Or(err, d.releaseDescriptor(ctx, desc.Entries))
 		}
 	}
 	return err
 }
 
-func (s *Service) spendToken(ctx context.Context, entries []descriptors.Entry) error {
+func (s *Service) releaseDescriptor(ctx context.Context, entries []descriptors.Entry) error {
 	var status, details string
 	for _, e := range entries[1:] {
 		switch e.Key {
@@ -41,13 +41,17 @@ func (s *Service) spendToken(ctx context.Context, entries []descriptors.Entry) e
 			details = shortCopy(e.Value)
 		}
 	}
-	return s.opts.Limiter.Release(ctx, entries[0].Value, func(releaseOn string) bool {
+	return s.spendToken(ctx, entries[0].Value, status, details)
+}
+
+func (s *Service) spendToken(ctx context.Context, token, status, details string) error {
+	return s.opts.Limiter.Release(ctx, token, func(releaseOn string) bool {
 		return descriptors.ReleaseOn(releaseOn).Covers(status, details)
 	})
 }
 
-// shortCopy keeps a release that waits in the backlog from holding its whole request in memory. No
-// status or details that count are as long as the part that it keeps.
+// shortCopy keeps a release that waits in the backlog from holding its whole request in memory.
+// Cutting the text changes no result, because every value that release_on matches is shorter.
 func shortCopy(text string) string {
 	const maxLength = 32
 	return strings.Clone(text[:min(len(text), maxLength)])
@@ -57,5 +61,5 @@ func shortCopy(text string) string {
 // ended with no status. That gives back only requests in flight.
 func (s *Service) Undelivered(token string) {
 	// After an error, the release waits in the backlog.
-	_ = s.spendToken(context.Background(), []descriptors.Entry{{Key: ReleaseTokenKey, Value: token}})
+	_ = s.spendToken(context.Background(), token, "", "")
 }

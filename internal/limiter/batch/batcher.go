@@ -70,8 +70,8 @@ func New(config Config) *Batcher {
 	return b
 }
 
-// Submit queues a call's job. It does not block. It is told the time, because its caller has just
-// read the clock, and that is slow enough to show.
+// Submit queues a call's job. It does not block. The caller passes the current time, which it
+// already has, because a second read of the clock for each call costs measurable CPU.
 func (b *Batcher) Submit(job *Job, now time.Time) {
 	job.queuedAt = now
 	if err := b.enqueueCall(job); err != nil {

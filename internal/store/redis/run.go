@@ -84,7 +84,7 @@ func (s *Store) runScripts(ctx context.Context, client goredis.UniversalClient, 
 	}
 }
 
-// noteError has the topology looked at again.
+// noteError makes the next probe detect the topology again, and reloads a Cluster's slot map.
 func (s *Store) noteError(ctx context.Context) {
 	s.modeIsStale.Store(true)
 	if s.cluster != nil {
