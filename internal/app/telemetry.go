@@ -23,9 +23,11 @@ func startMetrics(ctx context.Context, opts TelemetryOptions, exporters *sync.Wa
 	if opts.MetricsMapping != "" {
 		loaded, err := mapping.Load(opts.MetricsMapping)
 		if err != nil {
-			return nil, err
+			// A mistake in the names of metrics must never stop the limiting.
+			log.Error("the metrics mapping is ignored, so metrics have their default names", "error", err)
+		} else {
+			metricsOpts.Mapping = loaded
 		}
-		metricsOpts.Mapping = loaded
 	}
 	metrics := telemetry.New(metricsOpts)
 	if opts.Statsd == "" {
