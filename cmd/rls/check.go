@@ -48,7 +48,7 @@ func shadowedRuleWarnings(tree *descriptors.Tree) config.Problems {
 		message := fmt.Sprintf(
 			"%s escapes the rule %s at %s, since a match never goes back to a more general node; repeat that rule here, as unlimited if that is meant",
 			s.ShadowedBy.Path(), s.Rule.Path(), s.Rule.At)
-		warnings = append(warnings, config.Problem{Position: s.ShadowedBy.At, Warning: true, Message: message})
+		warnings = append(warnings, config.Problem{Position: s.ShadowedBy.At, Warning: true, Code: config.CodeShadowedRule, Message: message})
 	}
 	return warnings
 }

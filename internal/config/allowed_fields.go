@@ -105,7 +105,7 @@ func (d *decoder) reportUnexpectedField(f field, allowed *allowedFields) {
 		}
 		d.errorf(f.key, "unknown field %s%s", suggest.Quote(f.name), hint)
 	case slices.Contains(upstreamNames, f.name) && slices.Contains(upstreamMappings, allowed):
-		d.warnf(f.key, "%s is ignored here; it belongs %s", f.name, limitFileMappings[home].where)
+		d.warnf(f.key, CodeIgnoredField, "%s is ignored here; it belongs %s", f.name, limitFileMappings[home].where)
 	default:
 		d.errorf(f.key, "%s cannot stand here; it belongs %s", f.name, limitFileMappings[home].where)
 	}

@@ -31,9 +31,9 @@ func (d *decoder) errorf(n *yaml.Node, format string, args ...any) {
 	}
 }
 
-func (d *decoder) warnf(n *yaml.Node, format string, args ...any) {
+func (d *decoder) warnf(n *yaml.Node, code Code, format string, args ...any) {
 	if !d.aborted {
-		d.warnAt(d.position(n), format, args...)
+		d.warnAt(d.position(n), code, format, args...)
 	}
 }
 

@@ -75,7 +75,7 @@ func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descri
 		if slices.Contains(unitNames, strings.ToLower(l.text(unit))) {
 			l.errorf(unit.key, "an unlimited rule has no unit; remove unit, or unlimited")
 		} else if limit.Count > 0 {
-			l.warnf(count.key, "requests_per_unit is ignored beside unlimited: true; remove one")
+			l.warnf(count.key, CodeIgnoredField, "requests_per_unit is ignored beside unlimited: true; remove one")
 		}
 		return descriptors.Limit{Unlimited: true, Name: limit.Name, Replaces: limit.Replaces}, true
 	}
@@ -91,7 +91,7 @@ func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descri
 	}
 	// An unknown field may be a misspelled requests_per_unit, and has been reported already.
 	if !count.present() && !hasUnknownField(fs, limitFields) {
-		l.warnf(item, "the limit has no requests_per_unit, so it is 0 and refuses every request; write the number")
+		l.warnf(item, CodeMissingCount, "the limit has no requests_per_unit, so it is 0 and refuses every request; write the number")
 	}
 
 	burst := fs.get("burst")

@@ -84,7 +84,7 @@ func (m *merger) set(f field, firstOwn int) {
 	case "key":
 		hint = `start each node with "- "`
 	}
-	m.warnf(f.key, "%s is also on line %d, and only this last one counts; %s", suggest.Quote(f.name), m.position(m.fields[i].key).Line, hint)
+	m.warnf(f.key, CodeRepeatedField, "%s is also on line %d, and only this last one counts; %s", suggest.Quote(f.name), m.position(m.fields[i].key).Line, hint)
 	m.fields[i] = f
 }
 

@@ -68,7 +68,7 @@ func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, inherited *d
 func (l *loader) matchedText(f field) string {
 	text := l.text(f)
 	if strings.ContainsAny(text, specialSpaces) {
-		l.warnf(f.value, "%s is %s: %s", f.name, suggest.Quote(text), specialSpaceHint)
+		l.warnf(f.value, CodeSpecialSpace, "%s is %s: %s", f.name, suggest.Quote(text), specialSpaceHint)
 	}
 	return text
 }
@@ -133,9 +133,9 @@ func (l *loader) checkValue(n *descriptors.Node, value field) {
 	isPattern := strings.Contains(n.Value, "*")
 	switch {
 	case isPattern && (kind == descriptors.Path || kind == descriptors.Email) && n.Value != strings.ToLower(n.Value):
-		l.warnf(value.value, "this pattern never matches, because values of type %s are read in lower case; write %s",
+		l.warnf(value.value, CodeUnmatchableValue, "this pattern never matches, because values of type %s are read in lower case; write %s",
 			kind, suggest.Quote(strings.ToLower(n.Value)))
 	case kind == descriptors.IP && n.Value != "" && !isPattern && !n.IsAddress():
-		l.warnf(value.value, "%s is not an address or a CIDR range, so it matches only that very text", suggest.Quote(n.Value))
+		l.warnf(value.value, CodeUnmatchableValue, "%s is not an address or a CIDR range, so it matches only that very text", suggest.Quote(n.Value))
 	}
 }

@@ -18,7 +18,9 @@ const maxProblems = 200
 type Problem struct {
 	descriptors.Position
 	// Warning is set if the file can be used despite the problem.
-	Warning bool   `json:"warning"`
+	Warning bool `json:"warning"`
+	// Code names the kind of a warning. Users accept a warning by its code, so a code never changes.
+	Code    Code   `json:"code,omitempty"`
 	Message string `json:"message"`
 }
 
@@ -95,8 +97,8 @@ func (r *report) errorAt(at descriptors.Position, format string, args ...any) {
 	r.add(Problem{Position: at, Message: fmt.Sprintf(format, args...)})
 }
 
-func (r *report) warnAt(at descriptors.Position, format string, args ...any) {
-	r.add(Problem{Position: at, Warning: true, Message: fmt.Sprintf(format, args...)})
+func (r *report) warnAt(at descriptors.Position, code Code, format string, args ...any) {
+	r.add(Problem{Position: at, Warning: true, Code: code, Message: fmt.Sprintf(format, args...)})
 }
 
 func (r *report) sorted() Problems {

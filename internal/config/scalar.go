@@ -70,7 +70,7 @@ func (d *decoder) number(f field, least, most, fallback uint64) uint64 {
 		d.errorf(f.value, "%s must be a whole number from %d to %d, not %s%s", f.name, least, most, describeYAML(f.value), hint)
 		return fallback
 	case n >= 8 && octal.MatchString(text):
-		d.warnf(f.value, "YAML reads %s as the octal number %d; remove the leading zero", text, n)
+		d.warnf(f.value, CodeOctalNumber, "YAML reads %s as the octal number %d; remove the leading zero", text, n)
 	}
 	return n
 }

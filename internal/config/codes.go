@@ -1,0 +1,22 @@
+package config
+
+// Code names a kind of warning.
+type Code string
+
+// The codes of the warnings about limit files.
+const (
+	CodeIgnoredField     Code = "ignored-field"
+	CodeMissingCount     Code = "missing-count"
+	CodeOctalNumber      Code = "octal-number"
+	CodeRepeatedField    Code = "repeated-field"
+	CodeShadowedRule     Code = "shadowed-rule"
+	CodeSpecialSpace     Code = "special-space"
+	CodeUnmatchableValue Code = "unmatchable-value"
+	CodeUnusedReplaces   Code = "unused-replaces"
+)
+
+// Codes lists the codes of the warnings about limit files.
+var Codes = []Code{
+	CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeRepeatedField,
+	CodeShadowedRule, CodeSpecialSpace, CodeUnmatchableValue, CodeUnusedReplaces,
+}
