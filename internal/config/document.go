@@ -1,6 +1,10 @@
 package config
 
 import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+
 	"gopkg.in/yaml.v3"
 
 	"rls/internal/descriptors"
@@ -23,6 +27,7 @@ type Value struct {
 
 // ReadDocuments reads every document of a source, with aliases expanded.
 func ReadDocuments(source Source) ([]*Value, Problems) {
+	source.Data = joinSurrogates(source.Data)
 	d := decoder{source: &source}
 	docs, _ := source.parse(&d.report)
 	values := make([]*Value, len(docs))
@@ -30,6 +35,24 @@ func ReadDocuments(source Source) ([]*Value, Problems) {
 		values[i] = d.value(field{value: doc}, 0)
 	}
 	return values, d.sorted().Errors()
+}
+
+// surrogatePair also matches an escaped backslash, so that the search does not take its second half for an escape.
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
+
+// joinSurrogates rewrites JSON's escape for a character such as an emoji, which the YAML parser refuses, as YAML's.
+// That is two characters shorter, so later columns of the line are reported as two less.
+func joinSurrogates(data []byte) []byte {
+	if !json.Valid(data) {
+		return data
+	}
+	return surrogatePair.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var text string
+		if err := json.Unmarshal(fmt.Appendf(nil, `"%s"`, escape), &text); err != nil || text == `\` {
+			return escape
+		}
+		return fmt.Appendf(nil, `\U%08X`, []rune(text)[0])
+	})
 }
 
 // ignoreTag marks a field that Envoy skips. People use such a field to hold anchors.
