@@ -5,13 +5,18 @@ static_resources:
       - typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           http_filters:
-          - typed_config:
+          - name: reader
+            typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              grpc_service: {envoy_grpc: {cluster_name: rls}, initial_metadata: [{key: rls-fields, value: email}]}
+              processing_mode: {request_body_mode: BUFFERED}
               failure_mode_allow: true
               metadata_options: {receiving_namespaces: {untyped: [rls]}}
-          - typed_config:
+          - name: ratelimit
+            typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
               domain: shop
+              rate_limit_service: {grpc_service: {envoy_grpc: {cluster_name: rls}}}
           route_config:
             virtual_hosts:
             - rate_limits:
@@ -28,6 +33,10 @@ static_resources:
                   - actions: [metadata: {descriptor_key: account, metadata_key: {key: rls, path: [key: email]}}]
                   - actions: [generic_key: {descriptor_key: path, descriptor_value: /login}, remote_address: {}]
                   - actions: [query_parameters: {query_parameter_name: key, descriptor_key: api_key, skip_if_absent: true}]
+              - match: {prefix: /search}
+                route: {rate_limits: [actions: [remote_address: {}, generic_key: {descriptor_key: path, descriptor_value: /search}]]}
+              - match: {prefix: /v1}
+                route: {}
               - match: {prefix: /v2}
                 route: {}
                 typed_per_filter_config:
@@ -47,3 +56,7 @@ static_resources:
                     - {actions: [generic_key: {descriptor_key: api_key, descriptor_value: k}], hits_addend: {number: 0}}
                     - {actions: [generic_key: {descriptor_key: api_key, descriptor_value: k}], hits_addend: {number: 5}}
                     - {actions: [generic_key: {descriptor_key: api_key, descriptor_value: k}], hits_addend: {number: 5}, apply_on_stream_done: true}
+  clusters:
+  - name: rls
+    http2_protocol_options: {}
+    load_assignment: {endpoints: [lb_endpoints: [endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8081}}}]]}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
@@ -67,6 +66,10 @@ func Build(sources []config.Source) (*Model, config.Problems) {
 	if len(l.patches) > 0 {
 		b.addMesh(l.patches)
 	}
+	for _, at := range l.fragments {
+		b.model.Incomplete = true
+		b.gap(at, MissingResource, "this was not checked, since it is not inside a bootstrap, a listener, a route configuration or an EnvoyFilter")
+	}
 	b.explainWithheld()
 	b.collectStrayOverrides()
 	return b.model, problems
@@ -98,14 +101,14 @@ func (b *builder) combine(proxies []*resources, loose *resources) []*resources {
 	loaded := false
 	for _, r := range proxies {
 		dynamic := r.bootstrap.GetDynamicResources()
-		available := *loose
+		addMissing(r.tables, loose.tables)
+		addMissing(r.extensions, loose.extensions)
 		if r.bootstrap != nil && dynamic.GetCdsConfig() == nil {
-			available.clusters = map[string]*clusterv3.Cluster{}
 			r.hasAllClusters = true
-		} else if !r.isDump {
-			r.hasAllClusters = len(loose.clusters) > 0
+		} else if len(loose.clusters) > 0 && !r.hasAllClusters {
+			addMissing(r.clusters, loose.clusters)
+			r.hasAllClusters = r.bootstrap != nil
 		}
-		r.adopt(&available)
 		if !r.isDump && dynamic.GetLdsConfig() != nil {
 			r.listeners = slices.Concat(r.listeners, loose.listeners)
 			loaded = true
@@ -158,6 +161,7 @@ func (b *builder) gap(at descriptors.Position, kind GapKind, format string, args
 // hidingGap records a gap that may hide filters or descriptors.
 func (b *builder) hidingGap(at descriptors.Position, kind GapKind, format string, args ...any) {
 	b.proxy.Incomplete = true
+	b.model.Incomplete = true
 	b.gap(at, kind, format, args...)
 }
 

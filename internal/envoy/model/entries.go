@@ -41,6 +41,8 @@ type Entry struct {
 // query_parameter_value_match.
 const FormatFeature = "envoy.reloadable_features.enable_formatter_for_ratelimit_action_descriptor_value"
 
+const routesNotGiven = "that depends on routes that were not checked"
+
 // formatCommand matches a command in a format string, such as %REQ(x-user):16%.
 var formatCommand = regexp.MustCompile(`%[A-Z][A-Z0-9_]{2,}(\(.*?\))?(:\d+)?%`)
 
@@ -95,6 +97,9 @@ func (c *Call) entry(d *Descriptor, a *Action) Entry {
 		e.setRouteMetadata(c.route)
 	case DynamicMetadata:
 		found := c.findWriter(a, d.OnStreamDone)
+		if found.presence == Never && c.route.Config == unknownRoute {
+			found = writing{presence: Unchecked, why: routesNotGiven}
+		}
 		e.Presence = found.presence
 		e.Why = found.why
 		if found.constant != "" {
@@ -131,7 +136,7 @@ func (e *Entry) setRouteMetadata(route *Route) {
 		e.Presence = Always
 	case route.Config.GetMatch() == nil:
 		e.Presence = Unchecked
-		e.Why = "the routes were not given"
+		e.Why = routesNotGiven
 	default:
 		e.Presence = Never
 		e.Why = fmt.Sprintf("the route has no such text under metadata.filter_metadata.%s", a.Name)

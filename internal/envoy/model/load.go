@@ -53,6 +53,8 @@ type loader struct {
 	// loose holds the resources that are in neither, such as those of an LDS file.
 	loose   *resources
 	patches []*patch
+	// fragments are the positions of rate limit settings that are outside any resource.
+	fragments []descriptors.Position
 }
 
 func (l *loader) read(source config.Source) {
@@ -95,6 +97,8 @@ func (l *loader) search(v *config.Value, into *resources) {
 	case isResource(v, "TypedExtensionConfig"):
 		extension := decode[corev3.TypedExtensionConfig](l.reader, v)
 		into.extensions[extension.GetName()] = extension
+	case v.Get("rate_limit_service") != nil || isRateLimitsItem(v):
+		l.fragments = append(l.fragments, v.At)
 	default:
 		for _, part := range v.Parts() {
 			if !into.skips(part) {
@@ -102,6 +106,11 @@ func (l *loader) search(v *config.Value, into *resources) {
 			}
 		}
 	}
+}
+
+// isRateLimitsItem tells an item of Envoy's rate_limits from one of a limit file's, which has no actions.
+func isRateLimitsItem(v *config.Value) bool {
+	return (v.Name == "rate_limits" || v.Name == "rateLimits") && v.Get("actions") != nil
 }
 
 // isResource recognizes a resource by its "@type" or, if it has none, by a field that only its type has.
@@ -143,7 +152,9 @@ func (l *loader) readDump(v *config.Value) {
 	}
 	if dump.bootstrap == nil && len(dump.listeners) == 0 {
 		// This is a dump of one type of resource, which completes the other files.
-		l.loose.adopt(dump)
+		addMissing(l.loose.tables, dump.tables)
+		addMissing(l.loose.clusters, dump.clusters)
+		addMissing(l.loose.extensions, dump.extensions)
 		return
 	}
 	l.proxies = append(l.proxies, dump)
@@ -176,13 +187,6 @@ func (l *loader) readManifest(v *config.Value) {
 			}
 		}
 	}
-}
-
-// adopt adds the route configurations, clusters and filters of other that r does not have.
-func (r *resources) adopt(other *resources) {
-	addMissing(r.tables, other.tables)
-	addMissing(r.clusters, other.clusters)
-	addMissing(r.extensions, other.extensions)
 }
 
 func addMissing[V any](to, from map[string]V) {

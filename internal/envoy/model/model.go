@@ -28,6 +28,8 @@ type Model struct {
 	// Refusals are mistakes for which Envoy refuses the configuration, or never loads a part of it.
 	Refusals config.Problems
 	Gaps     []Gap
+	// Incomplete is set if a gap may hide filters or descriptors.
+	Incomplete bool
 	// Notes name what files of this kind never show. Unlike a gap, a note is not about any place in them.
 	Notes []string
 }
@@ -61,7 +63,7 @@ type StrayOverride struct {
 type Proxy struct {
 	At     descriptors.Position
 	Chains []*Chain
-	// Incomplete is set if a gap may hide filters or descriptors.
+	// Incomplete is set if a gap may hide filters or descriptors of this proxy.
 	Incomplete bool
 }
 

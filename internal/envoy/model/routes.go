@@ -12,8 +12,7 @@ import (
 // addRoutes adds the routes of a route configuration to a chain with these filters.
 func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.RouteConfiguration) {
 	if table == nil {
-		// The routes are unknown, but a filter's own list needs none.
-		table = &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{Routes: []*routev3.Route{anyRoute("")}}}}
+		table = &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{{Routes: []*routev3.Route{unknownRoute}}}}
 	}
 	unused := ""
 	if len(chain.Filters) == 0 {
@@ -26,7 +25,11 @@ func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.
 		b.list(host, host.GetRateLimits(), inHost, unused)
 		hostLevels := tableLevels.under(b.level(host.GetTypedPerFilterConfig(), inSharedOverride, filters))
 		earlier := newMatchIndex(b.runtime)
-		for _, written := range host.GetRoutes() {
+		routes := host.GetRoutes()
+		if host.GetMatcher() != nil {
+			routes = []*routev3.Route{unknownRoute}
+		}
+		for _, written := range routes {
 			b.list(written.GetRoute(), written.GetRoute().GetRateLimits(), inRoute, unused)
 			route := Route{Table: table, Host: host, Config: written, filters: filters, runtime: b.runtime}
 			route.levels = hostLevels.under(b.level(written.GetTypedPerFilterConfig(), inRouteOverride, filters))
@@ -41,7 +44,11 @@ func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.
 	}
 }
 
-// anyRoute stands for routes that were not given. It has no match, so it neither shadows nor is shadowed.
+// unknownRoute stands for routes that the model cannot read, so that the lists of filters and virtual hosts still have a
+// route. It may turn on any filter.
+var unknownRoute = anyRoute("")
+
+// anyRoute returns a route that forwards and has no settings. It has no match, so it neither shadows nor is shadowed.
 func anyRoute(name string) *routev3.Route {
 	return &routev3.Route{Name: name, Action: &routev3.Route_Route{Route: new(routev3.RouteAction)}}
 }
@@ -180,7 +187,7 @@ func (b *builder) whySkipped(route *Route, f *httpFilter) *Reason {
 		return f.idle
 	case route.Unreachable != "":
 		return &Reason{Why: route.Unreachable}
-	case !runs:
+	case !runs && route.Config != unknownRoute:
 		return &Reason{Why: fmt.Sprintf("the filter is disabled at %s", offAt)}
 	case route.Config.GetRoute() == nil:
 		return &Reason{Why: fmt.Sprintf("the filter skips redirects and direct responses, such as the route at %s", b.At(route.Config))}
