@@ -6,6 +6,7 @@ import (
 	"log/slog"
 
 	"rls/internal/limiter"
+	"rls/internal/secret"
 	"rls/internal/store/embedded"
 	"rls/internal/store/redis"
 	"rls/internal/telemetry"
@@ -16,14 +17,14 @@ const embeddedStore = "embedded"
 
 // openLimiter creates the limiter, which the caller must close. Redis does not have to be reachable yet.
 func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*limiter.Limiter, error) {
-	secret, secretErr := readSecret(opts.Store.KeySecret, opts.Store.KeySecretFile)
+	keySecret, secretErr := readSecret(opts.Store.KeySecret, opts.Store.KeySecretFile)
 	mainConfig, mainErr := opts.Store.redisConfig("redis", opts.Redis, log)
 	perSecondConfig, perSecondErr := opts.Store.redisConfig("redis-per-second", opts.Store.RedisPerSecond, log)
 	if err := errors.Join(secretErr, mainErr, perSecondErr); err != nil {
 		return nil, err
 	}
 
-	limiterOpts := limiter.Options{Secret: secret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
+	limiterOpts := limiter.Options{Secret: keySecret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
 	redisOpts := redis.Options{Prefix: opts.Store.KeyPrefix, Timeout: opts.Store.RedisTimeout, Log: log}
 	if mainConfig != nil {
 		log.Info("counting in Redis", "url", mainConfig.String())
@@ -54,7 +55,7 @@ func (o StoreOptions) redisConfig(flag, url string, log *slog.Logger) (*redis.Co
 	config.PasswordFile = o.RedisPasswordFile
 	if config.PasswordFile != "" {
 		// Each connection reads the file again. Reading it now reports a mistake at start-up.
-		if _, err := readSecretFile(config.PasswordFile); err != nil {
+		if _, err := secret.ReadFile(config.PasswordFile); err != nil {
 			return nil, err
 		}
 	}

@@ -193,7 +193,7 @@ func TestPasswordFileIsReadAgain(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartRedis(t, testenv.RedisOptions{Config: []string{"user app on >first ~* +@all"}})
 	config := at(t, "redis://app@"+server.Addr)
-	config.PasswordFile = testenv.WriteFile(t, filepath.Join(t.TempDir(), "password"), "first\r\n")
+	config.PasswordFile = testenv.WriteFile(t, filepath.Join(t.TempDir(), "password"), "\uFEFFfirst\r\n")
 	log := new(testenv.Inbox)
 	l := setup{redis: config, log: log}.open(t)
 	server.Do("acl", "setuser", "app", "resetpass", ">second")

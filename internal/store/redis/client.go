@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"os"
-	"strings"
 	"syscall"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"rls/internal/secret"
 	"rls/internal/store"
 )
 
@@ -93,11 +92,11 @@ func (c *Config) credentials(context.Context) (username, password string, err er
 	if c.PasswordFile == "" {
 		return c.Username, c.Password, nil
 	}
-	content, err := os.ReadFile(c.PasswordFile)
+	password, err = secret.ReadFile(c.PasswordFile)
 	if err != nil {
 		return "", "", store.NotRun(fmt.Errorf("reading the Redis password: %w", err))
 	}
-	return c.Username, strings.TrimSpace(string(content)), nil
+	return c.Username, password, nil
 }
 
 // dial marks its errors, since nothing was sent on a connection that could not be opened.
