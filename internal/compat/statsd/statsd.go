@@ -2,10 +2,12 @@
 package statsd
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"strings"
 	"time"
@@ -40,20 +42,25 @@ type Exporter struct {
 	format        formatter
 	log           *slog.Logger
 
-	// previous holds the counts at the last flush that connected.
-	previous counts
+	// sent holds, by name, the value that each counter had when its growth was last written.
+	sent map[string]uint64
+	// sentCalls does the same for each bucket of the response times.
+	sentCalls map[int]uint64
 }
 
-// counts holds the values of the exported metrics at one time.
-type counts struct {
-	counters      map[string]uint64
-	responseTimes []telemetry.Bucket
+// line is one statsd line that has yet to be written.
+type line struct {
+	text string
+	// markSent is called once the line has been written, so that its growth is not sent again.
+	markSent func()
 }
 
 // New checks the options and returns an Exporter. It does not connect yet.
 func New(opts Options) (*Exporter, error) {
 	scheme, addr, _ := strings.Cut(opts.URL, "://")
 	e := &Exporter{network: scheme, addr: addr, interval: opts.Interval, format: formatter{tags: opts.Tags}, log: opts.Log}
+	e.sent = map[string]uint64{}
+	e.sentCalls = map[int]uint64{}
 	switch scheme {
 	case "tcp", "udp":
 	case "dogstatsd":
@@ -90,8 +97,7 @@ func (e *Exporter) Run(ctx context.Context, metrics *telemetry.Metrics) {
 	}
 }
 
-// flush sends the growth since the previous flush. If it cannot connect, the growth is sent next time.
-// If a write fails, the rest is dropped, so that nothing is counted twice.
+// flush sends the growth since the previous flush. What it cannot write is sent next time.
 func (e *Exporter) flush(metrics *telemetry.Metrics) error {
 	dialer := net.Dialer{Timeout: networkTimeout}
 	conn, err := dialer.DialContext(context.Background(), e.network, e.addr)
@@ -99,25 +105,23 @@ func (e *Exporter) flush(metrics *telemetry.Metrics) error {
 		return err
 	}
 	defer conn.Close()
-
-	snapshot := metrics.Snapshot()
-	current := counts{counters: dotted.Counters(snapshot), responseTimes: snapshot.ResponseTimes}
-	lines := append(e.counterLines(current), e.timerLines(current)...)
-	e.previous = current
-	return writeLines(conn, lines)
+	return e.send(conn, metrics.Snapshot())
 }
 
-func (e *Exporter) counterLines(current counts) []string {
-	var lines []string
-	for name, count := range current.counters {
-		growth := count
-		// A counter restarts from zero if one reload removes its rule and another brings it back.
-		previous := e.previous.counters[name]
-		if previous <= count {
-			growth -= previous
-		}
+func (e *Exporter) send(conn net.Conn, snapshot telemetry.Snapshot) error {
+	counters := dotted.Counters(snapshot)
+	// A counter restarts from zero if one reload removes its rule and another brings it back.
+	maps.DeleteFunc(e.sent, func(name string, sent uint64) bool { return counters[name] < sent })
+	return writeLines(conn, append(e.counterLines(counters), e.timerLines(snapshot.ResponseTimes)...))
+}
+
+func (e *Exporter) counterLines(counters map[string]uint64) []line {
+	var lines []line
+	for name, count := range counters {
+		growth := count - e.sent[name]
 		if growth > 0 {
-			lines = append(lines, e.format.line(name, fmt.Sprintf("%d|c", growth)))
+			text := e.format.line(name, fmt.Sprintf("%d|c", growth))
+			lines = append(lines, line{text: text, markSent: func() { e.sent[name] = count }})
 		}
 	}
 	return lines
@@ -125,39 +129,44 @@ func (e *Exporter) counterLines(current counts) []string {
 
 // timerLines returns one timer line for each bucket that has grown. The time is the bucket's lower bound
 // in whole milliseconds, and the sample rate makes the receiver count it once for each call.
-func (e *Exporter) timerLines(current counts) []string {
-	var lines []string
-	for i, bucket := range current.responseTimes {
-		calls := bucket.Calls
-		if e.previous.responseTimes != nil {
-			calls -= e.previous.responseTimes[i].Calls
-		}
+func (e *Exporter) timerLines(buckets []telemetry.Bucket) []line {
+	var lines []line
+	for i, bucket := range buckets {
+		calls := bucket.Calls - e.sentCalls[i]
 		if calls == 0 {
 			continue
 		}
 		milliseconds := int(bucket.LowerBoundSeconds * 1000)
 		// Receivers round 1/rate down, so the rate is made slightly too small.
 		rate := 1 / (float64(calls) + 0.001)
-		lines = append(lines, e.format.line(dotted.ResponseTime, fmt.Sprintf("%d|ms|@%.15f", milliseconds, rate)))
+		text := e.format.line(dotted.ResponseTime, fmt.Sprintf("%d|ms|@%.15f", milliseconds, rate))
+		lines = append(lines, line{text: text, markSent: func() { e.sentCalls[i] = bucket.Calls }})
 	}
 	return lines
 }
 
 // writeLines packs as many whole lines into each write as fit in a packet.
-func writeLines(conn net.Conn, lines []string) error {
+func writeLines(conn net.Conn, lines []line) error {
 	var packet []byte
-	for i, line := range lines {
-		packet = append(packet, line...)
+	first := 0
+	for i, l := range lines {
+		packet = append(packet, l.text...)
 		packet = append(packet, '\n')
-		nextLineFits := i+1 < len(lines) && len(packet)+len(lines[i+1]) < maxPacketBytes
+		nextLineFits := i+1 < len(lines) && len(packet)+len(lines[i+1].text) < maxPacketBytes
 		if nextLineFits {
 			continue
 		}
 		_ = conn.SetWriteDeadline(time.Now().Add(networkTimeout))
-		if _, err := conn.Write(packet); err != nil {
+		written, err := conn.Write(packet)
+		wholeLines := bytes.Count(packet[:written], []byte("\n"))
+		for _, sent := range lines[first:min(first+wholeLines, i+1)] {
+			sent.markSent()
+		}
+		if err != nil {
 			return err
 		}
 		packet = packet[:0]
+		first = i + 1
 	}
 	return nil
 }
