@@ -5,8 +5,10 @@
 package mapping
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,7 +30,29 @@ func Load(path string) (*Mapping, error) {
 	if err := m.mapper.InitFromFile(path); err != nil {
 		return nil, fmt.Errorf("reading the metrics mapping: %w", err)
 	}
+	if err := m.checkResponseTime(); err != nil {
+		return nil, fmt.Errorf("the metrics mapping of the response time: %w", err)
+	}
 	return m, nil
+}
+
+// checkResponseTime rejects the options on which the Prometheus client would panic.
+func (m *Mapping) checkResponseTime() error {
+	opts, _ := m.ResponseTimeHistogram(prometheus.HistogramOpts{Name: "unmapped"})
+	if _, found := opts.ConstLabels["le"]; found {
+		return errors.New("a histogram cannot have the label le")
+	}
+	for i := 1; i < len(opts.Buckets); i++ {
+		if opts.Buckets[i] <= opts.Buckets[i-1] {
+			return errors.New("the buckets must increase")
+		}
+	}
+	for _, prefix := range []string{"rls_", "go_", "process_"} {
+		if strings.HasPrefix(opts.Name, prefix) {
+			return fmt.Errorf("names that start with %s are taken", prefix)
+		}
+	}
+	return prometheus.NewRegistry().Register(prometheus.NewHistogram(opts))
 }
 
 // ResponseTimeHistogram applies the file's name, labels, buckets and scale to the response time
