@@ -62,7 +62,8 @@ type Check struct {
 	// Joined puts the check in one group with the one before it. A group has one role, is over when
 	// any of its checks is, and is charged as a whole or not at all.
 	Joined bool
-	// Calendar makes a Spent cost expire when the calendar window ends. A token bucket ignores it.
+	// Calendar makes a Spent cost expire when the calendar window ends. It also makes a Look at an empty counter
+	// report that time as its Reset. A token bucket ignores it.
 	Calendar bool
 	// InFlight says that the counter counts requests in flight. Its hits come back at any moment, so
 	// its denials are not cached, and a hit whose release token cannot be delivered is given back.
@@ -106,7 +107,8 @@ type Verdict struct {
 type Result struct {
 	// Used is the counter's hits after the call. Spent costs and lowered limits can put it above the limit.
 	Used uint64
-	// Reset is the wait until the counter's next hit expires. It is 0 when Over, and for an empty counter.
+	// Reset is the wait until the counter's next hit expires. It is 0 when Over, and for an empty counter
+	// unless Check.Calendar is set.
 	Reset time.Duration
 	// Retry is the wait until the same check would fit, or Never. It is 0 if it would fit now.
 	Retry time.Duration

@@ -110,6 +110,7 @@ func (it *item) planCharge(spent spending) {
 	default:
 		it.cost = 0
 		it.op.Need = spent.total + 1
+		it.op.Calendar = it.check.Calendar
 	}
 }
 

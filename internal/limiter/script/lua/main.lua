@@ -78,7 +78,12 @@ local function finish_transaction(length, commit)
       status = OVER
       hits_to_expire = min(used - params.max_used, used)
     end
-    local wait = used > 0 and params.kind.wait(counter, params, hits_to_expire) or 0
+    local wait = 0
+    if used > 0 then
+      wait = params.kind.wait(counter, params, hits_to_expire)
+    elseif params.calendar and params.kind == log then
+      wait = max(params.expiry - now, 0) -- an empty calendar window has an end too
+    end
     reply[n + 1] = wait * STATUSES + status
     reply[n + 2] = used
     n = n + 2
