@@ -23,7 +23,7 @@ func (f limitFlags) loadLimits(paths ...string) (*descriptors.Tree, config.Probl
 			unreadable = append(unreadable, config.FileProblem(path, err))
 		}
 	}
-	tree, problems := config.Load(config.UnpackConfigMaps(sources), f.Defaults.Settings())
+	tree, problems := config.Load(config.UnpackConfigMaps(sources), f.Defaults.ForLoader())
 	if unreadable != nil {
 		return nil, append(unreadable, problems...)
 	}

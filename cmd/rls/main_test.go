@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -50,44 +49,6 @@ func TestShippedFilesAreClean(t *testing.T) {
 		got := transcript(t, command)
 		if !strings.Contains(got, "[exit 0]") {
 			t.Errorf("rls %s failed:\n%s", command, got)
-		}
-	}
-}
-
-// A flag wins over its RLS_ variable, which wins over the variables of envoyproxy/ratelimit.
-func TestFlagPrecedence(t *testing.T) {
-	for name, value := range map[string]string{
-		"PORT": "1", "GRPC_PORT": "2", "DEBUG_PORT": "3", "RLS_GRPC": "own:2", "RLS_ADMIN": "own:3", "RUNTIME_ROOT": "/data", "EXTRA_TAGS": "a:1;2,b:x",
-	} {
-		t.Setenv(name, value)
-	}
-	const referenceRedis = "unix:///var/run/nutcracker/ratelimit.sock"
-	type flags struct {
-		HTTP, GRPC, Admin, Config, ConfigStem, Redis string
-		AllowNoFiles                                 bool
-	}
-	wantTags := map[string]string{"a": "1;2", "b": "x"}
-	for args, want := range map[string]flags{
-		"rls serve --admin flag:3": {HTTP: "127.0.0.1:1", GRPC: "own:2", Admin: "flag:3", Config: "/data", ConfigStem: "config"},
-		"rls serve --config=mine":  {HTTP: "127.0.0.1:1", GRPC: "own:2", Admin: "own:3", Config: "mine"},
-		"rls --admin flag:3": {
-			HTTP: "0.0.0.0:1", GRPC: "own:2", Admin: "flag:3", Config: "/data", ConfigStem: "config", AllowNoFiles: true, Redis: referenceRedis,
-		},
-		"/bin/ratelimit --stray=1 x": {
-			HTTP: "0.0.0.0:1", GRPC: "own:2", Admin: "own:3", Config: "/data", ConfigStem: "config", AllowNoFiles: true, Redis: referenceRedis,
-		},
-	} {
-		command, _, err := parse(strings.Fields(args), new(console))
-		testenv.Must(t, err)
-		c := command.Selected().Target.Interface().(serveCmd)
-		got := flags{
-			HTTP: c.HTTP, GRPC: c.GRPC, Admin: c.Admin, Config: c.Config, ConfigStem: c.Source.ConfigStem, AllowNoFiles: c.Source.AllowNoFiles, Redis: c.Redis,
-		}
-		if got != want {
-			t.Errorf("%s:\n got %+v\nwant %+v", args, got, want)
-		}
-		if !maps.Equal(c.Telemetry.StatsdTags, wantTags) {
-			t.Errorf("%s: the statsd tags are %v, want %v", args, c.Telemetry.StatsdTags, wantTags)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -18,9 +19,10 @@ import (
 func parse(argv []string, out *console) (*kong.Context, compat.Invocation, error) {
 	program := filepath.Base(argv[0])
 	args := argv[1:]
-	commands := commandNames()
+	model := newParser().Model
+	commands := commandNames(model)
 	hasCommand := len(args) > 0 && slices.Contains(commands, args[0])
-	invocation := compat.Detect(os.Environ(), program, hasCommand)
+	invocation := compat.Detect(os.Environ(), program, args, hasCommand)
 
 	if len(args) > 0 && !hasCommand && !strings.HasPrefix(args[0], "-") {
 		if closest, ok := suggest.Closest(args[0], commands); ok {
@@ -29,12 +31,18 @@ func parse(argv []string, out *console) (*kong.Context, compat.Invocation, error
 	}
 	options := []kong.Option{kong.Writers(out.stdout, out.stderr), kong.Resolvers(referenceResolver(invocation))}
 	command, err := newParser(options...).Parse(args)
-	if err != nil && invocation.AsReference && len(args) > 0 {
-		// envoyproxy/ratelimit ignores its arguments, and some deployments pass a few, so try without them.
+	if err != nil && invocation.AsReference && !areMeantForRLS(args, model) {
+		// envoyproxy/ratelimit ignores its arguments, and some deployments pass it a few.
 		invocation.IgnoredArgs = len(args)
 		command, err = newParser(options...).Parse(nil)
 	}
-	return command, invocation, err
+	if err != nil {
+		return nil, invocation, err
+	}
+	if serve, ok := command.Selected().Target.Interface().(serveCmd); ok && serve.Source.XDS != "" && invocation.HasOwnConfig {
+		return nil, invocation, errors.New("the limits come from --config or from --xds, not from both; remove one")
+	}
+	return command, invocation, nil
 }
 
 func newParser(extra ...kong.Option) *kong.Kong {
@@ -42,26 +50,43 @@ func newParser(extra ...kong.Option) *kong.Kong {
 		kong.Name("rls"),
 		kong.Description("An Envoy-compatible rate limit service with exact sliding windows."),
 		kong.Vars{"version": buildVersion()},
-		kong.Vars(app.FlagDefaults()),
+		kong.Vars(app.FlagDefaults(compat.Parse(os.Environ()).DefaultHost())),
 		kong.DefaultEnvars("RLS"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 	}
 	return kong.Must(new(cli), append(options, extra...)...)
 }
 
-func commandNames() []string {
+func commandNames(model *kong.Application) []string {
 	var names []string
-	for _, command := range newParser().Model.Children {
+	for _, command := range model.Children {
 		names = append(names, command.Name)
 	}
 	return names
 }
 
+// areMeantForRLS reports whether any argument is a command or a flag of `rls serve`, or a misspelt flag.
+// Such a command line must never be dropped, since it may hold the limits' path or the token.
+func areMeantForRLS(args []string, model *kong.Application) bool {
+	var flags []string
+	for _, flag := range model.DefaultCmd.Flags {
+		flags = append(flags, flag.Name)
+	}
+	return slices.ContainsFunc(args, func(arg string) bool {
+		if !strings.HasPrefix(arg, "-") {
+			return slices.Contains(commandNames(model), arg)
+		}
+		name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		_, resemblesFlag := suggest.Closest(name, flags)
+		return resemblesFlag
+	})
+}
+
 // referenceResolver fills in flags of `rls serve` from the variables of envoyproxy/ratelimit.
 func referenceResolver(invocation compat.Invocation) kong.ResolverFunc {
-	return func(command *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-		value, ok := invocation.FlagValue(flag.Name, flag.Envs, command.Args)
-		if !ok || command.Command() != "serve" {
+	return func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+		value, ok := invocation.FlagValue(flag.Name, flag.Envs)
+		if !ok {
 			return nil, nil
 		}
 		return value, nil

@@ -4,19 +4,20 @@ import "rls/internal/admin"
 
 // ready reports whether the server should receive calls.
 //
-// A server whose store has never worked is not ready, so that a wrong address or password stops a
-// rollout. A later outage does not make it unready by default, because on_store_error can take effect
-// only if Envoy keeps calling.
+// A server whose store has never worked, or that has never had all of its limits, is not ready, so that the
+// mistake stops a rollout. A later outage does not make it unready by default, because on_store_error can
+// take effect only if Envoy keeps calling.
 func (a *app) ready() bool {
 	opts := a.opts.Lifecycle
 	tree := a.service.Tree()
 	switch {
 	case !a.limiter.HasWorked(), opts.HealthyNeedsStore && a.limiter.Err() != nil:
 		return false
-	case opts.HealthyNeedsDomain:
-		return tree != nil && len(tree.Domains) > 0
+	case opts.HealthyNeedsDomain && (tree == nil || len(tree.Domains) == 0):
+		return false
 	default:
-		return tree != nil || opts.HealthyBeforeLimits
+		hasAllLimits := tree != nil && len(tree.Pending) == 0
+		return hasAllLimits || opts.HealthyBeforeLimits
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"rls/internal/config"
 	"rls/internal/descriptors"
 )
 
@@ -41,18 +42,33 @@ type TokenOptions struct {
 type RuleDefaults struct {
 	Algorithm       descriptors.Algorithm `default:"${algorithm}" enum:"sliding,fixed,token_bucket" help:"Rate limiting algorithm: ${enum}."`
 	ResponseHeaders bool                  `help:"Add RateLimit-Limit, -Remaining and -Reset to every answer."`
+	RetryAfter      bool                  `default:"true" negatable:"" help:"Add Retry-After to denials."`
 	OnStoreError    descriptors.Policy    `default:"${on_store_error}" enum:"error,allow,deny" help:"What to answer when Redis fails: ${enum}."`
 	Cost            descriptors.Cost      `default:"" enum:",postpaid,prepaid,calendar" placeholder:"MODE" help:"How a descriptor's own cost is counted: postpaid, prepaid or calendar. The default is postpaid, or calendar with --xds and when rls is started as envoyproxy/ratelimit."`
+	IPv6Prefix      ipv6Prefix            `name:"ipv6-prefix" env:"RLS_IPV6_PREFIX" default:"${ipv6_prefix}" placeholder:"BITS" help:"Leading bits of an IPv6 address that identify one client, for keys that do not set ipv6_prefix."`
 }
 
-// Settings returns the defaults in the form that the limit loader takes.
-func (d RuleDefaults) Settings() descriptors.Settings {
-	return descriptors.Settings{
+// ipv6Prefix is the length of an IPv6 prefix, in bits.
+type ipv6Prefix int
+
+// Validate is called by the command line parser.
+func (p ipv6Prefix) Validate() error {
+	if p < 1 || p > 128 {
+		return errors.New("must be from 1 to 128")
+	}
+	return nil
+}
+
+// ForLoader returns the defaults in the form that the limit loader takes.
+func (d RuleDefaults) ForLoader() config.Defaults {
+	settings := descriptors.Settings{
 		Algorithm:       d.Algorithm,
 		ResponseHeaders: d.ResponseHeaders,
+		RetryAfter:      d.RetryAfter,
 		OnStoreError:    d.OnStoreError,
 		Cost:            cmp.Or(d.Cost, descriptors.DefaultSettings.Cost),
 	}
+	return config.Defaults{Settings: settings, IPv6Prefix: int(d.IPv6Prefix)}
 }
 
 // AnswerOptions change what the service answers.
@@ -97,7 +113,8 @@ type ServerTLSOptions struct {
 // SourceOptions say where the limits come from, beyond Options.Config.
 type SourceOptions struct {
 	ConfigStem      string            `placeholder:"NAME" help:"In the --config directory, read only NAME/ and NAME.*."`
-	AllowNoFiles    bool              `help:"Start even if the --config directory is missing or empty."`
+	AllowNoFiles    bool              `help:"If the --config directory is missing or empty, start with no limits and admit everything."`
+	WaitForFiles    bool              `help:"If the --config directory is missing or empty, start but stay unready until it has limit files."`
 	XDS             string            `name:"xds" placeholder:"ADDR" help:"Take the limits from this xDS server instead of from files."`
 	XDSNode         string            `name:"xds-node" default:"default" help:"Node ID to send to the xDS server."`
 	XDSNodeMetadata map[string]string `name:"xds-node-metadata" help:"Node metadata to send to the xDS server."`
@@ -110,7 +127,7 @@ type SourceOptions struct {
 
 // LifecycleOptions configure health checks, the age of connections and shutdown.
 type LifecycleOptions struct {
-	HealthyBeforeLimits bool          `help:"Report healthy even before the first limits have arrived by xDS."`
+	HealthyBeforeLimits bool          `help:"Report healthy even before all limits have been loaded once."`
 	HealthyNeedsDomain  bool          `help:"Report unhealthy while the limits have no domain."`
 	HealthyNeedsStore   bool          `help:"Report unhealthy whenever Redis is not answering. By default, that is so only until it has answered once."`
 	MaxConnectionAge    time.Duration `default:"5m" help:"Age at which a gRPC client is told to reconnect. This spreads clients over new replicas."`
@@ -158,6 +175,13 @@ func (o *Options) validate() error {
 		requirePositive("xds-max-backoff", o.Source.XDSMaxBackoff),
 	)
 	return errors.Join(errs...)
+}
+
+// loaderDefaults returns all that the flags tell the limit loader.
+func (o *Options) loaderDefaults() config.Defaults {
+	defaults := o.Defaults.ForLoader()
+	defaults.QuotaMode = o.Answers.QuotaMode
+	return defaults
 }
 
 func isOff(addr string) bool { return addr == "" || addr == off }

@@ -24,29 +24,45 @@ type reloader struct {
 	lastAttempt atomic.Pointer[admin.Reload]
 }
 
-// apply puts a valid update in force, and keeps the current limits otherwise. Either way it reports the
-// outcome in the metrics, on the status page and in the log.
+// apply puts an update's limits in force, if it has any, and keeps the current limits otherwise. Either way
+// it reports the outcome in the metrics, on the status page and in the log.
 func (r *reloader) apply(update config.Update) {
-	valid := update.Tree != nil
-	if valid {
+	if update.Tree != nil {
 		r.service.SetTree(update.Tree)
+		r.metrics.CountLoad(update.Version)
+		r.logLoad(update)
 	}
-	r.metrics.CountLoad(update.Version, valid)
-	r.lastAttempt.Store(&admin.Reload{Time: time.Now(), Applied: valid, Problems: update.Problems})
-	r.logOutcome(update)
+	// An update by xDS can have both limits and errors, since each resource is refused alone.
+	refused := update.Problems.Errors()
+	if len(refused) > 0 {
+		r.metrics.CountRefusedLoad()
+		r.log.Error(r.describeRefusal(update), "problems", refused.String())
+	}
+	r.lastAttempt.Store(&admin.Reload{Time: time.Now(), Applied: len(refused) == 0, Problems: update.Problems})
 }
 
-func (r *reloader) logOutcome(update config.Update) {
+func (r *reloader) logLoad(update config.Update) {
 	tree := update.Tree
-	if tree == nil {
-		r.log.Error("the limits were not changed; the last good ones stay in force", "problems", update.Problems.Errors().String())
-		return
-	}
-	for _, warning := range update.Problems[:min(len(update.Problems), maxLoggedWarnings)] {
+	warnings := update.Problems.Warnings()
+	for _, warning := range warnings[:min(len(warnings), maxLoggedWarnings)] {
 		r.log.Warn(warning.Message, "at", warning.Position.String())
 	}
 	r.log.Info("limits loaded", "from", r.sourceName, "domains", len(tree.Domains), "rules", len(tree.Rules), "version", update.Version)
-	if len(tree.Rules) == 0 {
+	if len(tree.Rules) == 0 && len(tree.Pending) == 0 {
 		r.log.Warn("there are no rules, so every request is admitted", "from", r.sourceName)
+	}
+}
+
+// describeRefusal says what the errors of an update mean for calls.
+func (r *reloader) describeRefusal(update config.Update) string {
+	switch {
+	case r.service.Tree() == nil:
+		return "there are no limits yet, so every call fails until this is fixed"
+	case update.Tree == nil:
+		return "the limits were not changed; the last good ones stay in force"
+	case len(update.Tree.Pending) > 0:
+		return "some resources were refused and have never been loaded, so calls for their domains fail until this is fixed"
+	default:
+		return "some resources were refused; their last good versions stay in force"
 	}
 }

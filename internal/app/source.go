@@ -44,14 +44,15 @@ type fileSource struct {
 	first   config.Update
 }
 
-// openFileSource loads the files, and fails if they have errors. The server must never run without its rules.
+// openFileSource loads the files, and fails if they have errors. The server must never be ready without its rules.
 func openFileSource(opts *Options, reload <-chan os.Signal) (limitSource, error) {
 	watcher := &config.Watcher{
 		Files:    config.Files{Path: opts.Config, Stem: opts.Source.ConfigStem, MayBeEmpty: opts.Source.AllowNoFiles},
-		Defaults: opts.Defaults.Settings(),
+		Defaults: opts.loaderDefaults(),
 	}
 	first := watcher.Load()
-	if first.Tree == nil {
+	isWaiting := first.NoFiles && opts.Source.WaitForFiles
+	if first.Tree == nil && !isWaiting {
 		_, err := os.Stat(opts.Config)
 		return nil, &LimitsError{Problems: first.Problems, PathMissing: errors.Is(err, fs.ErrNotExist)}
 	}
@@ -78,7 +79,7 @@ func openXDSSource(opts *Options, log *slog.Logger) (limitSource, error) {
 		MinBackoff:   source.XDSMinBackoff,
 		MaxBackoff:   max(source.XDSMaxBackoff, source.XDSMinBackoff),
 		Credentials:  insecure.NewCredentials,
-		Defaults:     opts.Defaults.Settings(),
+		Defaults:     opts.loaderDefaults(),
 		Log:          log,
 	}
 	if source.XDSTLS || source.XDSClientTLS.isSet() {

@@ -25,10 +25,13 @@ const (
 // Server implements Envoy's ext_proc service.
 type Server struct {
 	extproc.UnimplementedExternalProcessorServer
+	// OnUntrustedHop, if not nil, is called for a request that came through a proxy which Envoy does not trust, or
+	// that claims so.
+	OnUntrustedHop func()
 }
 
 // Process handles the stream of messages that Envoy sends for one HTTP request.
-func (Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
+func (s Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 	var r request
 	for _, list := range metadata.ValueFromIncomingContext(stream.Context(), FieldsMetadata) {
 		r.fieldNames = append(r.fieldNames, strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })...)
@@ -40,6 +43,9 @@ func (Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 		}
 		if err != nil {
 			return err
+		}
+		if s.OnUntrustedHop != nil && hasUntrustedHop(message.GetRequestHeaders()) {
+			s.OnUntrustedHop()
 		}
 		response := r.handle(message)
 		if response.GetResponse() == nil {
@@ -86,9 +92,9 @@ func (r *request) recordHeaders(headers *extproc.HttpHeaders) {
 	for _, h := range headers.GetHeaders().GetHeaders() {
 		switch strings.ToLower(h.GetKey()) {
 		case "content-type":
-			contentTypes = append(contentTypes, h.GetValue()+string(h.GetRawValue()))
+			contentTypes = append(contentTypes, headerValue(h))
 		case "content-encoding":
-			encoding := strings.TrimSpace(h.GetValue() + string(h.GetRawValue()))
+			encoding := strings.TrimSpace(headerValue(h))
 			if encoding != "" && !strings.EqualFold(encoding, "identity") {
 				r.body.compressed = true
 			}

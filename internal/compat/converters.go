@@ -65,7 +65,7 @@ func formatMapFlag(values map[string]string) string {
 // address joins a host variable and a port variable.
 func address(defaultPort string) converter {
 	return func(t *translator, names []string) string {
-		host := t.stringOr(names[0], t.pickDefault(referenceHost, LoopbackHost))
+		host := t.stringOr(names[0], t.pickDefault(referenceHost, t.env.DefaultHost()))
 		port := t.stringOr(names[1], defaultPort)
 		return net.JoinHostPort(strings.Trim(host, "[]"), port)
 	}
@@ -130,7 +130,7 @@ func appDirectory(t *translator) string {
 	return t.stringOr("RUNTIME_APPDIRECTORY", defaultAppDirectory)
 }
 
-func allowNoFiles(t *translator, _ []string) string { return t.pickDefault("true", "") }
+func waitForFiles(t *translator, _ []string) string { return t.pickDefault("true", "") }
 
 func xdsTarget(t *translator, _ []string) string {
 	if t.parseChoice("CONFIG_TYPE", "file", "grpc_xds_sotw") == "file" {

@@ -7,9 +7,6 @@ const (
 	AdminPort = "6070"
 )
 
-// LoopbackHost is where rls listens by default, unless it is started in place of the reference.
-const LoopbackHost = "127.0.0.1"
-
 // These are the reference's other defaults that both a converter and the manual need.
 const (
 	referenceHost           = "0.0.0.0"

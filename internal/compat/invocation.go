@@ -13,44 +13,52 @@ const referenceProgram = "ratelimit"
 // none of them applies.
 type Invocation struct {
 	// AsReference reports that rls was started in place of the reference. It then takes the reference's
-	// defaults, and tolerates arguments that it does not know.
+	// defaults, and tolerates arguments that are meant for another program.
 	AsReference bool
-	// Err describes the variables that rls cannot honour. It stops only `rls serve`.
+	// HasOwnConfig reports that the operator named the limit files with --config or its variable.
+	HasOwnConfig bool
+	// Err describes the variables that rls cannot honour.
 	Err error
-	// IgnoredArgs is the number of arguments that were dropped because they did not parse.
+	// IgnoredArgs is the number of arguments that were dropped because they are not meant for rls.
 	IgnoredArgs int
 
 	env         Env
 	translation Translation
+	// unread lists the reference's variables that are set, but do not apply because there is a command.
+	unread []string
 }
 
 // Detect examines how rls was started. program is the base name of the binary, and hasCommand reports
-// whether the first argument is a command of rls.
-func Detect(environ []string, program string, hasCommand bool) Invocation {
+// whether the first of args is a command of rls.
+//
+// The reference's variables apply only if there is no command, because a shell may hold names such as
+// PORT and REDIS_URL for another program.
+func Detect(environ []string, program string, args []string, hasCommand bool) Invocation {
 	env := Parse(environ)
-	asReference := !hasCommand && (program == referenceProgram || env.IsReferenceDeployment())
-	translation, err := env.Translate(asReference)
-	return Invocation{AsReference: asReference, Err: err, env: env, translation: translation}
+	isConfigFlag := func(arg string) bool { return arg == "--config" || strings.HasPrefix(arg, "--config=") }
+	i := Invocation{env: env, HasOwnConfig: env.isSet("RLS_CONFIG") || slices.ContainsFunc(args, isConfigFlag)}
+	if hasCommand {
+		i.unread = env.distinctiveVariables()
+		return i
+	}
+	i.AsReference = program == referenceProgram || len(env.distinctiveVariables()) > 0
+	i.translation, i.Err = env.Translate(i.AsReference)
+	return i
 }
 
 // FlagValue returns the value that the reference's variables give to a flag of `rls serve`, if any.
-// ownVariables are the flag's RLS_ variables, which take precedence. args is the command line.
-func (i Invocation) FlagValue(flag string, ownVariables, args []string) (string, bool) {
+// ownVariables are the flag's RLS_ variables, which take precedence.
+func (i Invocation) FlagValue(flag string, ownVariables []string) (string, bool) {
 	if slices.ContainsFunc(ownVariables, i.env.isSet) {
 		return "", false
 	}
 	// These two flags describe the reference's directory, so they must not apply to a different --config.
-	describesRuntimeRoot := flag == configStemFlag || flag == allowNoFilesFlag
-	if describesRuntimeRoot && i.hasOwnConfig(args) {
+	describesRuntimeRoot := flag == configStemFlag || flag == waitForFilesFlag
+	if describesRuntimeRoot && i.HasOwnConfig {
 		return "", false
 	}
 	value, ok := i.translation.Flags[flag]
 	return value, ok
-}
-
-func (i Invocation) hasOwnConfig(args []string) bool {
-	isConfigFlag := func(arg string) bool { return arg == "--config" || strings.HasPrefix(arg, "--config=") }
-	return i.env.isSet("RLS_CONFIG") || slices.ContainsFunc(args, isConfigFlag)
 }
 
 // Log reports which variables were used, and which variables and arguments were ignored.
@@ -60,6 +68,10 @@ func (i Invocation) Log(log *slog.Logger) {
 	}
 	if len(i.translation.Ignored) > 0 {
 		log.Warn("these variables tune nothing in rls, and are ignored", "names", strings.Join(i.translation.Ignored, ","))
+	}
+	if len(i.unread) > 0 {
+		log.Warn("rls serve ignores these variables of envoyproxy/ratelimit; if they are meant for rls, leave out the command serve",
+			"names", strings.Join(i.unread, ","))
 	}
 	if i.IgnoredArgs > 0 {
 		log.Warn("the arguments are not flags of rls, and all are ignored", "count", i.IgnoredArgs)

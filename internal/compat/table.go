@@ -12,7 +12,7 @@ type row struct {
 
 const (
 	configStemFlag   = "config-stem"
-	allowNoFilesFlag = "allow-no-files"
+	waitForFilesFlag = "wait-for-files"
 )
 
 func vars(names ...string) []string { return names }
@@ -34,7 +34,7 @@ var table = []row{
 
 	{vars("RUNTIME_ROOT", "RUNTIME_SUBDIRECTORY", "RUNTIME_APPDIRECTORY", "RUNTIME_WATCH_ROOT"), "config", configPath, "Default root `" + defaultRuntimeRoot + "`. Changes are seen in either watch mode."},
 	{vars("RUNTIME_ROOT", "RUNTIME_SUBDIRECTORY", "RUNTIME_APPDIRECTORY", "RUNTIME_WATCH_ROOT"), configStemFlag, configStem, "Unless `RUNTIME_WATCH_ROOT=false`, `config.yaml` is read as well as `config/`."},
-	{vars("RUNTIME_ROOT"), allowNoFilesFlag, allowNoFiles, "Default true: it starts with a warning, and admits everything."},
+	{vars("RUNTIME_ROOT"), waitForFilesFlag, waitForFiles, "Default true: with no limit files, it starts but is not ready. `RLS_ALLOW_NO_FILES=true` makes it ready, and admits everything."},
 	{vars("CONFIG_TYPE", "CONFIG_GRPC_XDS_SERVER_URL"), "xds", xdsTarget, "With `CONFIG_TYPE=GRPC_XDS_SOTW`."},
 	{vars("CONFIG_GRPC_XDS_NODE_ID"), "xds-node", verbatim, ""},
 	{vars("CONFIG_GRPC_XDS_NODE_METADATA"), "xds-node-metadata", pairs("="), ""},
@@ -74,7 +74,7 @@ var table = []row{
 	{vars("USE_DOG_STATSD_MOGRIFIERS"), "statsd-mogrifiers", mogrifiers, "With each `DOG_STATSD_MOGRIFIER_<NAME>_PATTERN`, `_NAME` and `_TAGS`."},
 	{vars("USE_PROMETHEUS", "PROMETHEUS_ADDR"), "metrics", ifEnabled(withDefault(defaultPrometheusAddr)), "Default `" + defaultPrometheusAddr + "`."},
 	{vars("PROMETHEUS_PATH"), "metrics-path", verbatim, ""},
-	{vars("PROMETHEUS_MAPPER_YAML"), "metrics-mapping", existingFile, "If the file is missing, the built-in names are used."},
+	{vars("PROMETHEUS_MAPPER_YAML"), "metrics-mapping", existingFile, "If the file is missing or cannot be read, the built-in names are used."},
 	{vars("PROMETHEUS_RESPONSE_TIME_AS_MILLISECONDS"), "metrics-milliseconds", boolean, ""},
 	{vars("TRACING_ENABLED", "TRACING_EXPORTER_PROTOCOL"), "tracing", ifEnabled(withDefault("http")), ""},
 	{vars("TRACING_SAMPLING_RATE"), "tracing-ratio", verbatim, ""},

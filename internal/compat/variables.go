@@ -5,6 +5,7 @@
 package compat
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -30,17 +31,24 @@ func (e Env) isSet(name string) bool { return e[name] != "" }
 // genericVariables are read by the reference, but shells and platforms also set them for other programs.
 var genericVariables = []string{"HOST", "PORT", "LOG_LEVEL", "LOG_FORMAT", "GRPC_HOST", "DEBUG_HOST"}
 
-// IsReferenceDeployment reports whether a variable is set that only a deployment of the reference would set.
-func (e Env) IsReferenceDeployment() bool {
+// distinctiveVariables returns the variables of the reference that are set and are not generic, sorted.
+func (e Env) distinctiveVariables() []string {
+	var names []string
 	for _, row := range table {
 		for _, name := range row.variables {
 			if e.isSet(name) && !slices.Contains(genericVariables, name) {
-				return true
+				names = append(names, name)
 			}
 		}
 	}
-	return false
+	slices.Sort(names)
+	return slices.Compact(names)
 }
+
+// DefaultHost returns the host on which a port listens if nothing gives its address, unless rls is started in
+// place of the reference. The image sets the variable: setting each port's own variable there would override
+// the GRPC_PORT of an existing deployment.
+func (e Env) DefaultHost() string { return cmp.Or(e["RLS_DEFAULT_HOST"], "127.0.0.1") }
 
 // Translation is the result of translating the reference's variables.
 type Translation struct {

@@ -54,11 +54,20 @@ func TestOrdinaryEnvironmentSetsNoFlags(t *testing.T) {
 	}
 }
 
-func TestIsReferenceDeployment(t *testing.T) {
-	if Parse([]string{"HOST=laptop", "PORT=3000"}).IsReferenceDeployment() {
-		t.Error("HOST and PORT alone were taken for a deployment of the reference")
+func TestDetect(t *testing.T) {
+	tests := []struct {
+		environ, program string
+		hasCommand, want bool
+	}{
+		{environ: "HOST=laptop PORT=3000", program: "rls", want: false},
+		{environ: "RUNTIME_ROOT=/data", program: "rls", want: true},
+		{program: "ratelimit", want: true},
+		{environ: "RUNTIME_ROOT=/data", program: "ratelimit", hasCommand: true, want: false},
 	}
-	if !Parse([]string{"RUNTIME_ROOT=/data"}).IsReferenceDeployment() {
-		t.Error("RUNTIME_ROOT was not taken for a deployment of the reference")
+	for _, test := range tests {
+		got := Detect(strings.Fields(test.environ), test.program, nil, test.hasCommand).AsReference
+		if got != test.want {
+			t.Errorf("%+v: AsReference is %t", test, got)
+		}
 	}
 }

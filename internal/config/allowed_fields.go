@@ -17,18 +17,21 @@ type allowedFields struct {
 	// where completes "it belongs ..." in the message about a misplaced field.
 	where string
 	names []string
+	// unrepeatable are the names whose repetition is an error, because ignoring the first one would drop a limit.
+	unrepeatable []string
 }
 
 func (a *allowedFields) has(name string) bool { return slices.Contains(a.names, name) }
 
 var (
 	// inheritedNames are the fields of descriptors.Settings, which a node passes on to its children.
-	inheritedNames = []string{"algorithm", "response_headers", "deny_response", "release_on", "on_store_error", "cost"}
+	inheritedNames = []string{"algorithm", "response_headers", "retry_after", "deny_response", "release_on", "on_store_error", "cost"}
 
 	fileFields = &allowedFields{
-		what:  "a limit file",
-		where: "at the top of the file",
-		names: append([]string{"domain", "descriptors", "keys"}, inheritedNames...),
+		what:         "a limit file",
+		where:        "at the top of the file",
+		names:        append([]string{"domain", "descriptors", "keys"}, inheritedNames...),
+		unrepeatable: []string{"domain", "descriptors", "keys"},
 	}
 	nodeFields = &allowedFields{
 		what:  "an item of descriptors",
@@ -37,6 +40,7 @@ var (
 			"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits", "exempt", "guards",
 			"shadow_mode", "quota_mode", "share_threshold", "metadata", "detailed_metric", "value_to_metric",
 		}, inheritedNames...),
+		unrepeatable: []string{"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits"},
 	}
 	limitFields = &allowedFields{
 		what:  "a limit",
@@ -68,11 +72,12 @@ var (
 	// belong in the first one that allows it.
 	limitFileMappings = []*allowedFields{nodeFields, limitFields, fileFields, keyTypeFields, guardsFields, denyResponseFields, replacesFields}
 
-	// envoyproxy/ratelimit ignores a field of upstreamNames that is in the wrong one of
-	// upstreamMappings. Such files must still load, so this is a warning instead of an error.
-	upstreamNames = []string{
-		"domain", "descriptors", "key", "value", "rate_limit", "unit", "requests_per_unit", "unlimited", "name", "replaces",
-		"shadow_mode", "quota_mode", "metadata", "detailed_metric", "value_to_metric", "share_threshold",
+	// envoyproxy/ratelimit ignores a field of its own that is in the wrong one of upstreamMappings. For
+	// ignorableNames that is a warning here, so that such files still load. For its other fields it is an
+	// error, because ignoring them would drop or loosen a limit.
+	ignorableNames = []string{
+		"domain", "key", "value", "unlimited", "name", "replaces",
+		"shadow_mode", "quota_mode", "metadata", "detailed_metric", "value_to_metric",
 	}
 	upstreamMappings = []*allowedFields{fileFields, nodeFields, limitFields, replacesFields}
 )
@@ -80,7 +85,7 @@ var (
 // strictMapping returns the fields of a mapping and reports each one that is not allowed, because a
 // typo must never silently switch a limit off.
 func (d *decoder) strictMapping(n *yaml.Node, allowed *allowedFields) (fields, bool) {
-	fs, ok := d.mapping(n, allowed.what)
+	fs, ok := d.collectFields(n, allowed.what, allowed.unrepeatable)
 	isTopLevel := allowed == fileFields || allowed == suiteFields
 	for _, f := range fs {
 		// Top-level fields that start with x- give users somewhere to define YAML anchors.
@@ -104,16 +109,16 @@ func (d *decoder) reportUnexpectedField(f field, allowed *allowedFields) {
 			hint = "; " + specialSpaceHint
 		}
 		d.errorf(f.key, "unknown field %s%s", suggest.Quote(f.name), hint)
-	case slices.Contains(upstreamNames, f.name) && slices.Contains(upstreamMappings, allowed):
+	case slices.Contains(ignorableNames, f.name) && slices.Contains(upstreamMappings, allowed):
 		d.warnf(f.key, CodeIgnoredField, "%s is ignored here; it belongs %s", f.name, limitFileMappings[home].where)
 	default:
 		d.errorf(f.key, "%s cannot stand here; it belongs %s", f.name, limitFileMappings[home].where)
 	}
 }
 
-// hasUnknownField reports whether fs has a field that is neither allowed nor one of upstreamNames.
+// hasUnknownField reports whether fs has a field that is neither allowed nor one of ignorableNames.
 func hasUnknownField(fs fields, allowed *allowedFields) bool {
 	return slices.ContainsFunc(fs, func(f field) bool {
-		return !allowed.has(f.name) && !slices.Contains(upstreamNames, f.name)
+		return !allowed.has(f.name) && !slices.Contains(ignorableNames, f.name)
 	})
 }

@@ -5,6 +5,7 @@ type Code string
 
 // The codes of the warnings about limit files.
 const (
+	CodeEmptyValue       Code = "empty-value"
 	CodeIgnoredField     Code = "ignored-field"
 	CodeMissingCount     Code = "missing-count"
 	CodeOctalNumber      Code = "octal-number"
@@ -17,6 +18,6 @@ const (
 
 // Codes lists the codes of the warnings about limit files.
 var Codes = []Code{
-	CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeRepeatedField,
+	CodeEmptyValue, CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeRepeatedField,
 	CodeShadowedRule, CodeSpecialSpace, CodeUnmatchableValue, CodeUnusedReplaces,
 }

@@ -40,7 +40,13 @@ func (d *decoder) warnf(n *yaml.Node, code Code, format string, args ...any) {
 // abort reports an error and stops the decoding. From then on every node decodes as null and no further problems
 // are recorded, so callers unwind without special checks.
 func (d *decoder) abort(n *yaml.Node, format string, args ...any) {
-	d.errorf(n, format, args...)
+	d.abortAt(d.position(n), format, args...)
+}
+
+func (d *decoder) abortAt(at descriptors.Position, format string, args ...any) {
+	if !d.aborted {
+		d.errorAt(at, format, args...)
+	}
 	d.aborted = true
 }
 

@@ -35,16 +35,51 @@ func isIgnored(name string) bool {
 	return ignoredName.MatchString(name) || testFileName.MatchString(name)
 }
 
+// errNoFiles is wrapped by the error of a path that is missing, or that has no limit files in it.
+var errNoFiles = errors.New("no limit files")
+
 // List returns the limit files' paths, in the order in which they are read.
 func (f Files) List() ([]string, error) {
-	paths, err := f.find(func(name string) bool { return !isIgnored(name) })
-	switch {
-	case f.MayBeEmpty && paths == nil && (err == nil || errors.Is(err, fs.ErrNotExist)):
+	paths, err := f.list()
+	if f.MayBeEmpty && errors.Is(err, errNoFiles) {
 		return nil, nil
-	case err == nil && paths == nil:
-		return nil, fmt.Errorf("%s has no limit files in it", f.Path)
 	}
 	return paths, err
+}
+
+func (f Files) list() ([]string, error) {
+	// Only Path itself may be missing. A missing file below it is a dangling link, which is an error.
+	if _, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(err, errNoFiles)
+	}
+	found, err := f.find(func(string) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, path := range found {
+		if path == f.Path || !testFileName.MatchString(path) {
+			paths = append(paths, path)
+		} else if err := checkHasNoLimits(path); err != nil {
+			return nil, err
+		}
+	}
+	if paths == nil {
+		return nil, fmt.Errorf("%s has %w in it", f.Path, errNoFiles)
+	}
+	return paths, nil
+}
+
+// topLevelDescriptors finds the field that a limit file has and a test file does not.
+var topLevelDescriptors = regexp.MustCompile(`(?m)^\x{FEFF}?descriptors *:`)
+
+// checkHasNoLimits rejects a limit file that is named like a test file, since its limits would be skipped.
+func checkHasNoLimits(testFile string) error {
+	source, err := ReadSource(testFile)
+	if err == nil && topLevelDescriptors.Match(source.Data) {
+		return &fs.PathError{Path: testFile, Err: errors.New("this file has limits, but a name that ends in _test is for rls test; rename it")}
+	}
+	return err
 }
 
 // find returns Path if it is a file, and otherwise the wanted files below it.
@@ -87,6 +122,9 @@ func (w *walker) walk(dir, stem string) error {
 		}
 		path := filepath.Join(dir, name)
 		info, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) && entry.Type() == fs.ModeSymlink {
+			return &fs.PathError{Path: path, Err: errors.New("this link points to nothing; fix it or remove it")}
+		}
 		if err != nil {
 			return err
 		}

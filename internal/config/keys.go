@@ -46,7 +46,7 @@ func (l *loader) keyType(f field) descriptors.KeyType {
 		return descriptors.KeyType{
 			Kind:        kind,
 			TrustedHops: int(l.number(hops, 1, 64, uint64(descriptors.DefaultIP.TrustedHops))),
-			IPv6Prefix:  int(l.number(prefix, 1, 128, uint64(descriptors.DefaultIP.IPv6Prefix))),
+			IPv6Prefix:  int(l.number(prefix, 1, 128, uint64(l.defaults.IPv6Prefix))),
 		}
 	}
 	for _, option := range []field{hops, prefix} {

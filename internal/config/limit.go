@@ -20,8 +20,8 @@ var unitNames = func() (names []string) {
 	return names
 }()
 
-// limits decodes a node's rate_limit or rate_limits.
-func (l *loader) limits(node fields, algorithm descriptors.Algorithm) []descriptors.Limit {
+// limits decodes the rate_limit or rate_limits among the fields of n.
+func (l *loader) limits(node fields, n *descriptors.Node) []descriptors.Limit {
 	one := node.get("rate_limit")
 	many := node.get("rate_limits")
 	items := l.list(many)
@@ -39,14 +39,14 @@ func (l *loader) limits(node fields, algorithm descriptors.Algorithm) []descript
 
 	var limits []descriptors.Limit
 	for _, item := range items {
-		limit, ok := l.limit(item, algorithm)
+		limit, ok := l.limit(item, n)
 		if !ok {
 			continue
 		}
 		switch {
 		case limit.Unlimited && len(items) > 1:
 			l.errorf(item, "unlimited cannot stand beside other limits; remove it")
-		case slices.ContainsFunc(limits, func(other descriptors.Limit) bool { return other.Window() == limit.Window() }):
+		case indexOfWindow(limits, limit) >= 0:
 			l.errorf(item, "another limit of this node has the same window; keep the lower one")
 		default:
 			limits = append(limits, limit)
@@ -55,8 +55,8 @@ func (l *loader) limits(node fields, algorithm descriptors.Algorithm) []descript
 	return limits
 }
 
-// limit decodes one limit. It reports false if the result is not usable.
-func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descriptors.Limit, bool) {
+// limit decodes one limit of n. It reports false if the result is not usable.
+func (l *loader) limit(item *yaml.Node, n *descriptors.Node) (descriptors.Limit, bool) {
 	fs, ok := l.strictMapping(item, limitFields)
 	if !ok {
 		return descriptors.Limit{}, false
@@ -69,13 +69,18 @@ func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descri
 		Unlimited: l.boolean(fs.get("unlimited")),
 		Count:     l.number(count, 0, descriptors.MaxCount, 0),
 	}
-	limit.Replaces = l.replaces(fs.get("replaces"), limit.Name)
+	limit.Replaces = l.replaces(fs.get("replaces"), n, limit.Name)
 
 	if limit.Unlimited {
 		if slices.Contains(unitNames, strings.ToLower(l.text(unit))) {
 			l.errorf(unit.key, "an unlimited rule has no unit; remove unit, or unlimited")
 		} else if limit.Count > 0 {
 			l.warnf(count.key, CodeIgnoredField, "requests_per_unit is ignored beside unlimited: true; remove one")
+		}
+		for _, ignored := range []field{fs.get("unit_multiplier"), fs.get("burst")} {
+			if ignored.present() {
+				l.warnf(ignored.key, CodeIgnoredField, "%s is ignored beside unlimited: true; remove one", ignored.name)
+			}
 		}
 		return descriptors.Limit{Unlimited: true, Name: limit.Name, Replaces: limit.Replaces}, true
 	}
@@ -98,7 +103,7 @@ func (l *loader) limit(item *yaml.Node, algorithm descriptors.Algorithm) (descri
 	limit.Burst = l.number(burst, 1, descriptors.MaxCount, 0)
 	// An invalid count also decodes as 0, so 0 is reported only if the limit has no other error.
 	switch {
-	case limit.Burst > 0 && algorithm != descriptors.TokenBucket:
+	case limit.Burst > 0 && n.Settings.Algorithm != descriptors.TokenBucket:
 		l.errorf(burst.key, "burst goes only with algorithm: token_bucket; set that on the node, or remove burst")
 	case limit.Burst > 0 && limit.Count == 0 && l.errorCount == errorsBefore:
 		l.errorf(burst.key, "a bucket with requests_per_unit 0 would never fill again; raise it, or remove burst")
@@ -115,24 +120,4 @@ func (l *loader) unit(f field) descriptors.Unit {
 		}
 	}
 	return 0
-}
-
-// replaces returns the names that a limit's replaces field lists.
-func (l *loader) replaces(f field, ownName string) (names []string) {
-	for _, item := range l.list(f) {
-		fs, ok := l.strictMapping(item, replacesFields)
-		name := l.text(fs.get("name"))
-		if !ok {
-			continue
-		}
-		switch name {
-		case "":
-			l.errorf(item, "an item of replaces needs the name of the limit that it replaces")
-		case ownName:
-			l.errorf(item, "a limit cannot replace its own name; name the other limit")
-		default:
-			names = append(names, name)
-		}
-	}
-	return names
 }

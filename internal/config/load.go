@@ -17,7 +17,7 @@ import (
 const maxNodes = 200_000
 
 // Load compiles limit files. Files with the same domain are merged. The tree is nil if any problem is an error.
-func Load(sources []Source, defaults descriptors.Settings) (*descriptors.Tree, Problems) {
+func Load(sources []Source, defaults Defaults) (*descriptors.Tree, Problems) {
 	l := newLoader(defaults)
 	for i := range sources {
 		source := &sources[i]
@@ -25,8 +25,8 @@ func Load(sources []Source, defaults descriptors.Settings) (*descriptors.Tree, P
 		if ok && len(docs) == 0 {
 			l.errorAt(source.position(1, 1), "the file is empty; it needs a domain, or to be removed")
 		}
-		if slices.ContainsFunc(docs, isManifest) {
-			l.errorAt(source.position(docs[0].Line, docs[0].Column),
+		if manifest := slices.IndexFunc(docs, isManifest); manifest >= 0 {
+			l.errorAt(source.position(docs[manifest].Line, docs[manifest].Column),
 				"this is a Kubernetes manifest, not a limit file; mount the ConfigMap and point --config at its directory")
 			continue
 		}
@@ -43,7 +43,8 @@ func Load(sources []Source, defaults descriptors.Settings) (*descriptors.Tree, P
 // the other documents of its domain.
 type loader struct {
 	decoder
-	defaults descriptors.Settings
+	defaults Defaults
+	fromXDS  bool
 
 	domains          []*descriptors.Domain // in the order of their first declaration
 	domainsByName    map[string]*descriptors.Domain
@@ -51,6 +52,8 @@ type loader struct {
 	pending          []pendingDescriptors
 	regexCache       map[string]*regexp.Regexp
 	nodeCount        int
+	replacements     []replacement
+	guards           []guard
 }
 
 // pendingDescriptors is the descriptors field of a document, saved for the second pass.
@@ -61,7 +64,7 @@ type pendingDescriptors struct {
 	list     field
 }
 
-func newLoader(defaults descriptors.Settings) *loader {
+func newLoader(defaults Defaults) *loader {
 	return &loader{
 		defaults:         defaults,
 		domainsByName:    map[string]*descriptors.Domain{},
@@ -81,10 +84,11 @@ func (l *loader) declareDomain(doc *yaml.Node) {
 	if name == "" {
 		l.errorf(doc, "the file has no domain; add one that equals the domain of Envoy's rate limit filter, as in domain: edge")
 	}
-	settings := l.settings(fs, &l.defaults)
+	settings := l.settings(fs, &l.defaults.Settings)
 	domain := l.domainsByName[name]
 	if domain == nil {
 		domain = descriptors.NewDomain(name, l.position(doc), settings)
+		domain.SetKeyType(descriptors.AddressKey, l.defaults.ipKeyType())
 		l.domainsByName[name] = domain
 		l.domains = append(l.domains, domain)
 	}
@@ -96,7 +100,11 @@ func (l *loader) declareDomain(doc *yaml.Node) {
 func (l *loader) buildTree() (*descriptors.Tree, Problems) {
 	for _, p := range l.pending {
 		l.source = p.source
-		l.addChildren(p.domain.Root, p.list, p.settings, 1)
+		l.addChildren(p.domain.Root, p.list, nodeScope{settings: p.settings, depth: 1})
+	}
+	if !l.aborted {
+		l.warnOfUnusedReplacements()
+		l.checkGuards()
 	}
 	if l.errorCount > 0 {
 		return nil, l.sorted()

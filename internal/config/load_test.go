@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -13,7 +14,7 @@ import (
 )
 
 func load(text string) (*descriptors.Tree, Problems) {
-	return Load([]Source{{Name: "limits.yaml", Data: []byte(text)}}, descriptors.DefaultSettings)
+	return Load([]Source{{Name: "limits.yaml", Data: []byte(text)}}, StandardDefaults)
 }
 
 // outline lists the rules of a tree, one on each line.
@@ -35,7 +36,7 @@ func TestProblems(t *testing.T) {
 				t.Fatal(err)
 			}
 			source.Name = filepath.Base(path)
-			tree, problems := Load([]Source{source}, descriptors.DefaultSettings)
+			tree, problems := Load([]Source{source}, StandardDefaults)
 			wantTree := source.Name == "warnings.yaml"
 			if (tree != nil) != wantTree {
 				t.Errorf("loaded: got %t, want %t", tree != nil, wantTree)
@@ -116,7 +117,7 @@ descriptors: [{key: d, rate_limit: {unit: day, requests_per_unit: 1}}]`)
 		t.Fatal(problems)
 	}
 	b := *tree.Rules[0].Settings
-	wantB := descriptors.Settings{Algorithm: descriptors.Fixed, OnStoreError: descriptors.PolicyAllow, Cost: descriptors.Prepaid}
+	wantB := descriptors.Settings{Algorithm: descriptors.Fixed, RetryAfter: true, OnStoreError: descriptors.PolicyAllow, Cost: descriptors.Prepaid}
 	if b != wantB {
 		t.Errorf("b has the settings %+v, want %+v", b, wantB)
 	}
@@ -132,6 +133,57 @@ descriptors: [{key: d, rate_limit: {unit: day, requests_per_unit: 1}}]`)
 	}
 	if d := *tree.Rules[2].Settings; d != descriptors.DefaultSettings {
 		t.Errorf("d has the settings %+v, want the defaults", d)
+	}
+}
+
+func TestNodesWithOnlyChildrenMerge(t *testing.T) {
+	files := []Source{
+		{Name: "a.yaml", Data: []byte(`
+domain: edge
+descriptors:
+  - key: route
+    value: login
+    rate_limit: {unit: second, requests_per_unit: 1}
+    descriptors: [{key: tenant, descriptors: [{key: user, rate_limit: {unit: hour, requests_per_unit: 2}}]}]`)},
+		{Name: "b.yaml", Data: []byte(`
+domain: edge
+descriptors:
+  - key: route
+    value: login
+    algorithm: fixed
+    descriptors:
+      - key: tenant
+        rate_limit: {unit: day, requests_per_unit: 3}
+        descriptors: [{key: path, rate_limit: {unit: week, requests_per_unit: 4}}]`)},
+	}
+	want := []string{
+		"route=login,tenant,path: 4 per week, fixed, b.yaml", "route=login,tenant,user: 2 per hour, sliding, a.yaml",
+		"route=login,tenant: 3 per day, fixed, b.yaml", "route=login: 1 per second, sliding, a.yaml",
+	}
+	for range 2 {
+		tree, problems := Load(files, StandardDefaults)
+		if len(problems) > 0 {
+			t.Fatal(problems)
+		}
+		var got []string
+		for _, rule := range tree.Rules {
+			got = append(got, fmt.Sprintf("%s: %s, %s, %s", rule.Path(), rule.Summary(), rule.Settings.Algorithm, rule.At.File))
+		}
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
+			t.Errorf("with %s first, the rules are\n%q, want\n%q", files[0].Name, got, want)
+		}
+		slices.Reverse(files)
+	}
+}
+
+func TestGuardsCannotHoldInQuotaMode(t *testing.T) {
+	defaults := StandardDefaults
+	defaults.QuotaMode = true
+	file := Source{Name: "f", Data: []byte("domain: d\ndescriptors: [{key: k, guards: {budget: 100}, rate_limit: {unit: hour, requests_per_unit: 1}}]")}
+	tree, problems := Load([]Source{file}, defaults)
+	if tree != nil || !strings.Contains(problems.String(), "--quota-mode") {
+		t.Errorf("loaded: %t; problems: %s", tree != nil, problems)
 	}
 }
 
@@ -189,7 +241,7 @@ data:
     descriptors:
       - {key: a, ratelimit: {}}
 `)}
-	_, problems := Load(UnpackConfigMaps([]Source{manifest}), descriptors.DefaultSettings)
+	_, problems := Load(UnpackConfigMaps([]Source{manifest}), StandardDefaults)
 	if got, want := problems.String(), `all.yaml:12:18: unknown field "ratelimit"; did you mean rate_limit?`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -208,7 +260,7 @@ func FuzzLoad(f *testing.F) {
 		source := Source{Name: "limits.yaml", Data: data}
 		LoadSuite(source)
 		ReadDocuments(source)
-		tree, problems := Load(UnpackConfigMaps([]Source{source}), descriptors.DefaultSettings)
+		tree, problems := Load(UnpackConfigMaps([]Source{source}), StandardDefaults)
 		if (tree == nil) != (len(problems.Errors()) > 0) {
 			t.Fatalf("tree %v with the problems %s", tree, problems)
 		}

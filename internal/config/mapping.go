@@ -12,12 +12,17 @@ import (
 // mapping returns the fields of a mapping, with YAML merge keys (<<) applied. what names the mapping
 // in an error message.
 func (d *decoder) mapping(n *yaml.Node, what string) (fields, bool) {
+	return d.collectFields(n, what, nil)
+}
+
+// collectFields is like mapping. A repeated field is an error if it is one of unrepeatable, and otherwise a warning.
+func (d *decoder) collectFields(n *yaml.Node, what string, unrepeatable []string) (fields, bool) {
 	n = d.visit(n)
 	if n.Kind != yaml.MappingNode {
 		d.errorf(n, "%s must be a mapping of name: value pairs, not %s", what, describeYAML(n))
 		return nil, false
 	}
-	m := merger{decoder: d, fields: make(fields, 0, len(n.Content)/2)}
+	m := merger{decoder: d, unrepeatable: unrepeatable, fields: make(fields, 0, len(n.Content)/2)}
 	m.merge(n, 0)
 	return m.fields, !d.aborted
 }
@@ -29,8 +34,9 @@ const maxLinearSearch = 32
 // merger collects the fields of a mapping and of the mappings that it merges.
 type merger struct {
 	*decoder
-	fields      fields
-	indexByName map[string]int // nil until there are more than maxLinearSearch fields
+	unrepeatable []string
+	fields       fields
+	indexByName  map[string]int // nil until there are more than maxLinearSearch fields
 }
 
 // merge adds the fields of n, and then those of the mappings that n merges. A field from a mapping
@@ -77,15 +83,27 @@ func (m *merger) set(f field, firstOwn int) {
 	if i < firstOwn {
 		return
 	}
-	hint := "remove one"
-	switch f.name {
+	m.reportRepeat(m.fields[i], f)
+	m.fields[i] = f
+}
+
+func (m *merger) reportRepeat(first, second field) {
+	firstLine := m.position(first.key).Line
+	isSameText := first.value.Kind == yaml.ScalarNode && first.value.Value == second.value.Value
+	if !slices.Contains(m.unrepeatable, second.name) || !first.present() || isSameText {
+		m.warnf(second.key, CodeRepeatedField, "%s is also on line %d, and only this last one counts; remove one", suggest.Quote(second.name), firstLine)
+		return
+	}
+	hint := "join the two, or remove one"
+	switch second.name {
 	case "rate_limit":
 		hint = "for several limits, list them under rate_limits"
-	case "key":
-		hint = `start each node with "- "`
+	case "key", "value", "value_regex":
+		hint = `give each its own node, which starts with "- "`
+	case "domain":
+		hint = `put a line with "---" between two domains`
 	}
-	m.warnf(f.key, CodeRepeatedField, "%s is also on line %d, and only this last one counts; %s", suggest.Quote(f.name), m.position(m.fields[i].key).Line, hint)
-	m.fields[i] = f
+	m.errorf(second.key, "%s is also on line %d, and that one would be lost; %s", suggest.Quote(second.name), firstLine, hint)
 }
 
 func (m *merger) find(name string) (index int, found bool) {

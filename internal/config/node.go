@@ -10,8 +10,17 @@ import (
 	"rls/internal/suggest"
 )
 
-// addChildren decodes a descriptors list and adds its nodes to parent. depth is 1 for the top level.
-func (l *loader) addChildren(parent *descriptors.Node, list field, settings *descriptors.Settings, depth int) {
+// nodeScope is what a node takes from the items above it in its file.
+type nodeScope struct {
+	settings *descriptors.Settings
+	// depth is 1 for the top level.
+	depth int
+	// blankValue is the nearest value or value_regex field that is written but empty. Its key is nil if there is none.
+	blankValue field
+}
+
+// addChildren decodes a descriptors list and adds its nodes to parent.
+func (l *loader) addChildren(parent *descriptors.Node, list field, scope nodeScope) {
 	for _, item := range l.list(list) {
 		l.nodeCount++
 		switch {
@@ -19,16 +28,16 @@ func (l *loader) addChildren(parent *descriptors.Node, list field, settings *des
 			return
 		case l.nodeCount > maxNodes:
 			l.abort(item, "there are more than %d nodes, with aliases expanded", maxNodes)
-		case depth > descriptors.MaxDepth:
+		case scope.depth > descriptors.MaxDepth:
 			l.abort(item, "descriptors go more than %d levels deep; look for an anchor that contains itself", descriptors.MaxDepth)
 		default:
-			l.addNode(parent, item, settings, depth)
+			l.addNode(parent, item, scope)
 		}
 	}
 }
 
 // addNode decodes one item of a descriptors list, with everything below it, and adds it to parent.
-func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, inherited *descriptors.Settings, depth int) {
+func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, scope nodeScope) {
 	fs, ok := l.strictMapping(item, nodeFields)
 	if !ok {
 		return
@@ -37,7 +46,8 @@ func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, inherited *d
 		Key:            l.matchedText(fs.get("key")),
 		Value:          l.matchedText(fs.get("value")),
 		At:             l.position(item),
-		Settings:       l.settings(fs, inherited),
+		Domain:         parent.Domain,
+		Settings:       l.settings(fs, scope.settings),
 		Metadata:       l.metadata(fs.get("metadata")),
 		Exempt:         l.boolean(fs.get("exempt")),
 		Shadow:         l.boolean(fs.get("shadow_mode")),
@@ -46,29 +56,38 @@ func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, inherited *d
 		DetailedMetric: l.boolean(fs.get("detailed_metric")),
 		ValueToMetric:  l.boolean(fs.get("value_to_metric")),
 	}
-	n.Limits = l.limits(fs, n.Settings.Algorithm)
+	n.Limits = l.limits(fs, n)
 	l.setRegex(fs.get("value_regex"), n)
-
-	duplicate := parent.Add(n)
-	switch {
-	case n.Key == "":
-		l.errorf(item, "the node has no key; add the descriptor key that Envoy sends, as in key: remote_address")
-	case duplicate != nil:
-		l.errorf(item, "%s is given twice, here and at %s; keep one node, and list several limits on it under rate_limits", describeNode(n), duplicate.At)
-	default:
-		l.checkConflicts(n, fs)
-		l.checkValue(n, fs.get("value"))
+	scope.settings = n.Settings
+	scope.depth++
+	if blank, found := blankValueField(n, fs); found {
+		scope.blankValue = blank
 	}
-	l.checkGuards(fs.get("guards"), n)
-	l.addChildren(n, fs.get("descriptors"), n.Settings, depth+1)
+
+	existing := parent.Add(n)
+	if n.Key == "" {
+		l.errorf(item, "the node has no key; add the descriptor key that Envoy sends, as in key: remote_address")
+	} else {
+		l.checkNode(n, fs, scope)
+	}
+	children := fs.get("descriptors")
+	if existing != nil && n.Key != "" {
+		l.mergeNode(existing, n, len(l.list(children)) > 0)
+		n = existing
+	}
+	l.declareGuard(fs.get("guards"), n)
+	l.addChildren(n, children, scope)
 }
 
-// matchedText decodes text that requests are compared with. It warns about special spaces, because one that cannot
-// be seen would stop the text from matching and so switch a limit off.
+// matchedText decodes text that requests are compared with. It reports special spaces, because one that cannot
+// be seen would stop the text from matching and so switch a limit off. Only one between words may be meant.
 func (l *loader) matchedText(f field) string {
 	text := l.text(f)
-	if strings.ContainsAny(text, specialSpaces) {
-		l.warnf(f.value, CodeSpecialSpace, "%s is %s: %s", f.name, suggest.Quote(text), specialSpaceHint)
+	const message = "%s is %s: " + specialSpaceHint
+	if strings.Trim(text, specialSpaces) != text {
+		l.errorf(f.value, message, f.name, suggest.Quote(text))
+	} else if strings.ContainsAny(text, specialSpaces) {
+		l.warnf(f.value, CodeSpecialSpace, message, f.name, suggest.Quote(text))
 	}
 	return text
 }
@@ -108,34 +127,4 @@ func compileAnchored(expression string) (*regexp.Regexp, error) {
 		return nil, err
 	}
 	return regexp.Compile(`^(?:` + expression + `)$`)
-}
-
-// checkConflicts reports fields that contradict each other. The node must have been added to the tree, because
-// that determines how it matches.
-func (l *loader) checkConflicts(n *descriptors.Node, fs fields) {
-	if n.ShareThreshold && !n.CoversMany() {
-		l.errorf(fs.get("share_threshold").key, "share_threshold needs a value with * in it, a CIDR range or a value_regex; remove it, or widen the value")
-	}
-	if n.Exempt && (len(n.Limits) > 0 || len(l.list(fs.get("descriptors"))) > 0) {
-		l.errorf(fs.get("exempt").key, "nothing on or below an exempt node is ever counted; remove exempt, or its limits and descriptors")
-	}
-	if n.Exempt && n.Shadow {
-		l.errorf(fs.get("exempt").key, "an exemption cannot be tried in shadow_mode; remove one of the two")
-	}
-}
-
-// checkValue warns about a value that will not match what it seems to, given the type of its key.
-func (l *loader) checkValue(n *descriptors.Node, value field) {
-	if !value.present() {
-		return
-	}
-	kind := n.Domain.KeyType(n.Key).Kind
-	isPattern := strings.Contains(n.Value, "*")
-	switch {
-	case isPattern && (kind == descriptors.Path || kind == descriptors.Email) && n.Value != strings.ToLower(n.Value):
-		l.warnf(value.value, CodeUnmatchableValue, "this pattern never matches, because values of type %s are read in lower case; write %s",
-			kind, suggest.Quote(strings.ToLower(n.Value)))
-	case kind == descriptors.IP && n.Value != "" && !isPattern && !n.IsAddress():
-		l.warnf(value.value, CodeUnmatchableValue, "%s is not an address or a CIDR range, so it matches only that very text", suggest.Quote(n.Value))
-	}
 }

@@ -48,6 +48,11 @@ func (ps Problems) Errors() Problems {
 	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return p.Warning })
 }
 
+// Warnings returns the problems that are not errors.
+func (ps Problems) Warnings() Problems {
+	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return !p.Warning })
+}
+
 func (ps Problems) String() string {
 	lines := make([]string, len(ps))
 	for i, p := range ps {

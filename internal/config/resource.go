@@ -1,12 +1,10 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 
 	rlsconfig "github.com/envoyproxy/go-control-plane/ratelimit/config/ratelimit/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/structpb"
 	"gopkg.in/yaml.v3"
@@ -14,27 +12,24 @@ import (
 	"rls/internal/descriptors"
 )
 
-// LoadResources compiles xDS resources. Their fields have the same names as those of a limit file, so each
+// loadResources compiles xDS resources. Their fields have the same names as those of a limit file, so each
 // resource is converted to the equivalent YAML and goes through the same checks.
-func LoadResources(resources []*rlsconfig.RateLimitConfig, defaults descriptors.Settings) (*descriptors.Tree, Problems) {
+func loadResources(resources []*rlsconfig.RateLimitConfig, defaults Defaults) (*descriptors.Tree, Problems) {
 	l := newLoader(defaults)
-	size := 0
+	l.fromXDS = true
 	for _, resource := range resources {
-		source := &Source{Name: fmt.Sprintf("xDS resource %q", cmp.Or(resource.GetName(), resource.GetDomain()))}
-		size += proto.Size(resource)
-		if size > maxFileSize {
-			l.errorAt(source.position(0, 0), "the snapshot is too large: the most is 32 MiB")
-			break
-		}
+		l.source = &Source{Name: fmt.Sprintf("xDS resource %q", resourceName(resource))}
 		// A resource's name has no equivalent in a limit file, so it is left out.
 		unnamed := &rlsconfig.RateLimitConfig{Domain: resource.GetDomain(), Descriptors: resource.GetDescriptors()}
-		l.source = source
-		l.declareDomain(messageAsYAML(unnamed.ProtoReflect()))
+		l.declareDomain(l.messageAsYAML(unnamed.ProtoReflect()))
 	}
 	return l.buildTree()
 }
 
-func messageAsYAML(m protoreflect.Message) *yaml.Node {
+func (l *loader) messageAsYAML(m protoreflect.Message) *yaml.Node {
+	if len(m.GetUnknown()) > 0 {
+		l.warnAt(l.source.position(0, 0), CodeIgnoredField, "a %s has a field that is newer than this rls, and it is ignored", m.Descriptor().Name())
+	}
 	n := &yaml.Node{Kind: yaml.MappingNode}
 	switch message := m.Interface().(type) {
 	case *structpb.Struct:
@@ -52,10 +47,10 @@ func messageAsYAML(m protoreflect.Message) *yaml.Node {
 		switch {
 		case fd.IsList():
 			for i := range value.List().Len() {
-				item.Content = append(item.Content, messageAsYAML(value.List().Get(i).Message()))
+				item.Content = append(item.Content, l.messageAsYAML(value.List().Get(i).Message()))
 			}
 		case fd.Message() != nil:
-			item = messageAsYAML(value.Message())
+			item = l.messageAsYAML(value.Message())
 		case fd.Enum() != nil:
 			item = stringNode(strconv.Itoa(int(value.Enum())))
 			if known := fd.Enum().Values().ByNumber(value.Enum()); known != nil {

@@ -30,6 +30,9 @@ func (l *loader) settings(fs fields, inherited *descriptors.Settings) *descripto
 	if f := fs.get("response_headers"); f.present() {
 		s.ResponseHeaders = l.boolean(f)
 	}
+	if f := fs.get("retry_after"); f.present() {
+		s.RetryAfter = l.boolean(f)
+	}
 	if f := fs.get("deny_response"); f.present() {
 		s.DenyResponse = l.denyResponse(f)
 	}

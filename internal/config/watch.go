@@ -18,9 +18,11 @@ const (
 
 // Update is the outcome of one attempt to load the limits.
 type Update struct {
-	// Tree is nil if the attempt failed.
+	// Tree is nil if the attempt failed as a whole.
 	Tree     *descriptors.Tree
 	Problems Problems
+	// NoFiles reports that the attempt failed because the path is missing or has no limit files.
+	NoFiles bool
 	// Version identifies the content that was loaded.
 	Version string
 }
@@ -29,7 +31,7 @@ type Update struct {
 // network file systems and fire in the middle of an editor's save.
 type Watcher struct {
 	Files    Files
-	Defaults descriptors.Settings
+	Defaults Defaults
 
 	lastVersion   string // the version of the last attempt, whether or not it succeeded
 	liveFileCount int    // the number of files behind the limits in force
@@ -50,6 +52,7 @@ func (w *Watcher) compile() attempt {
 	a := attempt{Update: Update{Version: versionOf(sources, err)}, fileCount: len(sources), readAt: time.Now()}
 	if err != nil {
 		a.Problems = Problems{FileProblem(w.Files.Path, err)}
+		a.NoFiles = errors.Is(err, errNoFiles)
 		return a
 	}
 	a.Tree, a.Problems = Load(sources, w.Defaults)

@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"rls/internal/descriptors"
 	"rls/internal/testenv"
 )
 
@@ -30,7 +29,7 @@ func watch(t *testing.T, prepare func(*watchedDir), test func(*watchedDir)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &watchedDir{T: t, dir: t.TempDir(), hangUp: make(chan os.Signal), updates: make(chan Update, 100)}
 		prepare(w)
-		watcher := Watcher{Files: Files{Path: w.dir}, Defaults: descriptors.DefaultSettings}
+		watcher := Watcher{Files: Files{Path: w.dir}, Defaults: StandardDefaults}
 		if first := watcher.Load(); first.Tree == nil {
 			t.Fatal(first.Problems)
 		}
@@ -150,5 +149,25 @@ func TestStemAndLinks(t *testing.T) {
 	got := strings.ReplaceAll(fmt.Sprint(paths), dir, "")
 	if want := "[/config/a /config.yaml]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestFileThatWouldBeSkippedIsAnError(t *testing.T) {
+	for want, spoil := range map[string]func(dir string){
+		"gone.yaml: this link points to nothing": func(dir string) {
+			testenv.Must(t, os.Symlink("nowhere", filepath.Join(dir, "gone.yaml")))
+		},
+		"load_test.yaml: this file has limits": func(dir string) {
+			testenv.WriteFile(t, filepath.Join(dir, "load_test.yaml"), oneRule("b", 1))
+		},
+	} {
+		dir := t.TempDir()
+		testenv.WriteFile(t, filepath.Join(dir, "limits.yaml"), oneRule("a", 1))
+		spoil(dir)
+		watcher := Watcher{Files: Files{Path: dir, MayBeEmpty: true}, Defaults: StandardDefaults}
+		update := watcher.Load()
+		if update.Tree != nil || update.NoFiles || !strings.Contains(update.Problems.String(), want) {
+			t.Errorf("got %+v, want the error %q", update, want)
+		}
 	}
 }

@@ -9,10 +9,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discovery "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	rlsconfig "github.com/envoyproxy/go-control-plane/ratelimit/config/ratelimit/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
@@ -20,8 +18,6 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
-
-	"rls/internal/descriptors"
 )
 
 const resourceType = "type.googleapis.com/ratelimit.config.ratelimit.v3.RateLimitConfig"
@@ -36,12 +32,13 @@ type XDS struct {
 	Credentials func() credentials.TransportCredentials
 	// The wait between attempts to reconnect starts at MinBackoff and doubles up to MaxBackoff.
 	MinBackoff, MaxBackoff time.Duration
-	Defaults               descriptors.Settings
+	Defaults               Defaults
 	Log                    *slog.Logger
 
-	acceptedVersion string // the version of the limits in force
+	loader          snapshotLoader
+	acceptedVersion string // the last version that was accepted whole
 	lastDigest      uint64 // the digest of the last snapshot, whether accepted or rejected
-	rejection       error  // why the last snapshot was rejected, or nil
+	rejection       error  // why the last snapshot was rejected, wholly or in part, or nil
 	lastResponseAt  time.Time
 	outageLogged    bool // whether the current outage has been logged
 }
@@ -49,6 +46,7 @@ type XDS struct {
 // Run calls apply for each new snapshot until ctx ends. While the server is unreachable, the limits
 // in force stay as they are.
 func (x *XDS) Run(ctx context.Context, apply func(Update)) {
+	x.loader = snapshotLoader{defaults: x.Defaults}
 	backoff := x.MinBackoff
 	for {
 		openedAt := time.Now()
@@ -115,11 +113,15 @@ func (x *XDS) subscribe(ctx context.Context, apply func(Update)) error {
 			return err
 		}
 		x.lastResponseAt = time.Now()
-		digest := snapshotDigest(response)
-		if digest != x.lastDigest {
-			x.lastDigest = digest
+		if typeURL := response.GetTypeUrl(); typeURL != "" && typeURL != resourceType {
+			// An empty response of another type must not be taken for a snapshot with no limits.
+			return fmt.Errorf("the server sent resources of the type %s", typeURL)
+		}
+		received := decodeSnapshot(response)
+		if received.digest != x.lastDigest {
+			x.lastDigest = received.digest
 			x.outageLogged = false
-			update := x.compile(response)
+			update := x.loader.load(received)
 			x.recordOutcome(update)
 			apply(update)
 		} else if x.rejection != nil {
@@ -143,38 +145,13 @@ func (x *XDS) node() *corev3.Node {
 	return &corev3.Node{Id: x.NodeID, Metadata: &structpb.Struct{Fields: fields}}
 }
 
-// snapshotDigest hashes the version and the resources, to recognize a snapshot that is sent again.
-func snapshotDigest(response *discovery.DiscoveryResponse) uint64 {
-	digest := xxhash.New()
-	_, _ = digest.WriteString(response.GetVersionInfo())
-	for _, resource := range response.GetResources() {
-		_, _ = digest.Write(resource.GetValue())
-	}
-	return digest.Sum64()
-}
-
-func (x *XDS) compile(response *discovery.DiscoveryResponse) Update {
-	update := Update{Version: response.GetVersionInfo()}
-	resources := make([]*rlsconfig.RateLimitConfig, len(response.GetResources()))
-	for i, resource := range response.GetResources() {
-		resources[i] = new(rlsconfig.RateLimitConfig)
-		if err := resource.UnmarshalTo(resources[i]); err != nil {
-			update.Problems = append(update.Problems, FileProblem(fmt.Sprintf("xDS resource %d", i+1), err))
-		}
-	}
-	if update.Problems == nil {
-		update.Tree, update.Problems = LoadResources(resources, x.Defaults)
-	}
-	return update
-}
-
 // recordOutcome remembers what the next request tells the server: the accepted version, or why the
 // snapshot was rejected.
 func (x *XDS) recordOutcome(update Update) {
-	if update.Tree != nil {
-		x.acceptedVersion = update.Version
-		x.rejection = nil
-	} else {
-		x.rejection = errors.New(update.Problems.Errors().String())
+	if errs := update.Problems.Errors(); len(errs) > 0 {
+		x.rejection = errors.New(errs.String())
+		return
 	}
+	x.acceptedVersion = update.Version
+	x.rejection = nil
 }

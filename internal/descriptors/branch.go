@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/gaissmai/bart"
@@ -66,6 +67,7 @@ func (n *Node) Add(child *Node) (duplicate *Node) {
 	}
 	child.Domain = n.Domain
 	child.Parent = n
+	child.enclosingRange = cmp.Or(parseIPv6Range(n.Value), n.enclosingRange)
 	child.order = len(n.Children)
 	if duplicate := b.add(child); duplicate != nil {
 		return duplicate
@@ -137,6 +139,7 @@ func (b *branch) addAddress(n *Node) (duplicate *Node) {
 	}
 	n.kind = byRange
 	n.prefixBits = prefix.Bits()
+	n.isIPv6Range = prefix.Addr().Is6()
 	if duplicate, found := b.ranges.Get(prefix); found {
 		return duplicate
 	}

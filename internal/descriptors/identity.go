@@ -22,13 +22,14 @@ const (
 )
 
 // Identity returns the counter identity of a descriptor that carries its own limit and so needs no
-// rule. It builds the result in buffer.
-func (d *Domain) Identity(entries []Entry, buffer []byte) []byte {
+// rule. last is the last node that the descriptor selected. It builds the result in buffer.
+func (d *Domain) Identity(entries []Entry, last *Node, buffer []byte) []byte {
 	id := appendText(buffer[:0], d.Name)
+	anyValue := Node{kind: byKey, enclosingRange: last.enclosingRange}
 	for _, e := range entries {
 		keyType := d.KeyType(e.Key)
 		value := keyType.normalize(e.Value)
-		id = appendEntry(id, e.Key, keyType, &value, &Node{kind: byKey})
+		id = appendEntry(id, e.Key, keyType, &value, &anyValue)
 	}
 	return id
 }
@@ -54,15 +55,28 @@ func appendEntry(id []byte, key string, keyType KeyType, value *normalizedValue,
 		return append(id, tagInvalidAddress)
 	}
 
-	bits := value.addr.BitLen()
-	if n.ShareThreshold {
-		bits = n.prefixBits
-	} else if value.addr.Is6() {
-		bits = max(keyType.IPv6Prefix, n.prefixBits)
+	client := clientRange(value, keyType, n)
+	first := client.Masked().Addr().As16()
+	id = append(id, tagAddressRange, byte(client.Addr().BitLen()), byte(client.Bits()))
+	return append(id, first[:]...)
+}
+
+// clientRange returns the range of addresses that share a counter with an address that selected the node n.
+func clientRange(value *normalizedValue, keyType KeyType, n *Node) netip.Prefix {
+	addr := value.addr
+	switch {
+	case n.ShareThreshold && n.isIPv6Range && value.carrier.IsValid():
+		return netip.PrefixFrom(value.carrier, n.prefixBits)
+	case n.ShareThreshold:
+		return netip.PrefixFrom(addr, n.prefixBits)
+	case addr.Is4():
+		return netip.PrefixFrom(addr, addr.BitLen())
+	case n.enclosingRange != nil && n.enclosingRange.Bits() >= keyType.IPv6Prefix && n.enclosingRange.Contains(addr):
+		// The whole range above the node would be one client, so the node can only be meant to tell its addresses apart.
+		return netip.PrefixFrom(addr, addr.BitLen())
+	default:
+		return netip.PrefixFrom(addr, max(keyType.IPv6Prefix, n.prefixBits))
 	}
-	client := netip.PrefixFrom(value.addr, bits).Masked().Addr().As16()
-	id = append(id, tagAddressRange, byte(value.addr.BitLen()), byte(bits))
-	return append(id, client[:]...)
 }
 
 // appendText writes the length before the text, so that different entries never encode alike.

@@ -44,6 +44,8 @@ type normalizedValue struct {
 	unhashed string
 	// addr is valid if the key has the type ip and the value holds an address.
 	addr netip.Addr
+	// carrier is valid if the value is an IPv6 address that carries an IPv4 address. addr is then that IPv4 address.
+	carrier netip.Addr
 	// extraHops is set if a forwarded-for list has further items to the left of addr.
 	extraHops bool
 }
@@ -52,7 +54,7 @@ func (t KeyType) normalize(value string) normalizedValue {
 	switch t.Kind {
 	case IP:
 		if addr, extraHops := pickAddress(value, t.TrustedHops); addr.IsValid() {
-			return normalizedValue{addr: addr, extraHops: extraHops}
+			return normalizeAddress(addr, extraHops)
 		}
 	case Wallet:
 		value = normalizeWallet(value)
@@ -63,6 +65,15 @@ func (t KeyType) normalize(value string) normalizedValue {
 	case Text:
 	}
 	return normalizedValue{text: value, unhashed: value}
+}
+
+func normalizeAddress(addr netip.Addr, extraHops bool) normalizedValue {
+	if addr.Is6() {
+		if ipv4, carried := carriedIPv4(addr); carried {
+			return normalizedValue{addr: ipv4, carrier: addr, extraHops: extraHops}
+		}
+	}
+	return normalizedValue{addr: addr, extraHops: extraHops}
 }
 
 // patternInput returns the text that patterns and regexes are matched against. They never see the raw value,
@@ -91,50 +102,6 @@ func (t KeyType) AsSent(value string) string {
 		return value + strings.Repeat(",", t.TrustedHops-1)
 	}
 	return value
-}
-
-// pickAddress returns the address that is hops items from the right of a comma-separated list, and whether more
-// items precede it. The address is invalid if the list is too short.
-func pickAddress(list string, hops int) (addr netip.Addr, extraHops bool) {
-	for ; hops > 1; hops-- {
-		comma := strings.LastIndexByte(list, ',')
-		if comma < 0 {
-			return netip.Addr{}, false
-		}
-		list = list[:comma]
-	}
-	comma := strings.LastIndexByte(list, ',')
-	return parseAddress(list[comma+1:]), comma >= 0
-}
-
-// parseAddress accepts an address with or without brackets, a port or a zone. It converts an IPv4-mapped IPv6
-// address to IPv4, and returns an invalid address for any other text.
-func parseAddress(text string) netip.Addr {
-	text = strings.TrimSpace(text)
-	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
-		text = text[1 : len(text)-1]
-	}
-	addr, err := netip.ParseAddr(text)
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(text)
-		addr = withPort.Addr()
-	}
-	return addr.WithZone("").Unmap()
-}
-
-// parseRange parses a value from a limit file as a CIDR range. A single address is a range of one.
-func parseRange(text string) (netip.Prefix, bool) {
-	if addr := parseAddress(text); addr.IsValid() {
-		return netip.PrefixFrom(addr, addr.BitLen()), true
-	}
-	prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
-	if err != nil {
-		return prefix, false
-	}
-	if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
-		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
-	}
-	return prefix.Masked(), true
 }
 
 // normalizeWallet trims a wallet address of the form 0x and 40 hex digits, and converts it to lower case. Other

@@ -13,9 +13,9 @@ type Match struct {
 	// Identity distinguishes the descriptor's counter from all others. It is complete only if Rule
 	// has a limit.
 	Identity []byte
-	// PrivateAddress is set if a client address was private, and ExtraHops if a forwarded-for list
+	// LocalAddress is set if a client address was not a public one, and ExtraHops if a forwarded-for list
 	// was longer than the trusted hops. Both suggest that Envoy is behind a proxy it does not trust.
-	PrivateAddress, ExtraHops bool
+	LocalAddress, ExtraHops bool
 }
 
 // Match follows a descriptor down the tree. It builds Identity in buffer to avoid an allocation.
@@ -28,7 +28,7 @@ func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 		}
 		m.Last = n
 		m.Depth++
-		m.PrivateAddress = m.PrivateAddress || value.addr.IsPrivate()
+		m.LocalAddress = m.LocalAddress || value.addr.IsValid() && isLocal(value.addr)
 		m.ExtraHops = m.ExtraHops || value.extraHops
 		if n.Exempt {
 			break
@@ -62,15 +62,33 @@ func (n *Node) matchEntry(e Entry) (*Node, KeyType, normalizedValue) {
 	if !value.addr.IsValid() {
 		found = b.exact[value.text]
 	} else if b.ranges != nil {
-		found, _ = b.ranges.Lookup(value.addr)
+		found = b.matchRange(&value)
 	}
 	if found == nil && (b.byLabel != nil || n.wildcardKeys != nil) {
 		found = n.matchPatterns(b, e.Key, value.patternInput())
+		if found == nil && value.carrier.IsValid() {
+			found = n.matchPatterns(b, e.Key, value.carrier.String())
+		}
 	}
 	if found == nil {
 		found = b.anyValue
 	}
 	return found, keyType, value
+}
+
+// matchRange returns the child with the longest range that holds an address, or nil.
+func (b *branch) matchRange(value *normalizedValue) *Node {
+	found, _ := b.ranges.Lookup(value.addr)
+	if !value.carrier.IsValid() {
+		return found
+	}
+	// A range that singles out the IPv6 form, such as 2002::/16, wins over the IPv4 address. A wider one, such
+	// as ::/0, applies only if no IPv4 range does.
+	byCarrier, _ := b.ranges.Lookup(value.carrier)
+	if found == nil || byCarrier != nil && byCarrier.prefixBits >= carrierOf(value.carrier).prefix.Bits() {
+		return byCarrier
+	}
+	return found
 }
 
 // child returns the child that an entry selects, or nil.

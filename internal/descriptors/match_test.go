@@ -12,7 +12,7 @@ import (
 func compile(t testing.TB, text string) *descriptors.Tree {
 	t.Helper()
 	text = "domain: d\nx-limit: &l {unit: day, requests_per_unit: 1}\n" + text
-	tree, problems := config.Load([]config.Source{{Name: "f", Data: []byte(text)}}, descriptors.DefaultSettings)
+	tree, problems := config.Load([]config.Source{{Name: "f", Data: []byte(text)}}, config.StandardDefaults)
 	if tree == nil {
 		t.Fatal(problems)
 	}

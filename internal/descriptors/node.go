@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,9 +38,13 @@ type Node struct {
 	kind         valueKind
 	order        int                // the node's index in Parent.Children
 	prefixBits   int                // the length of the range's prefix, if kind is byRange
+	isIPv6Range  bool               // whether that range is one of IPv6 addresses
 	glob         glob               // the parsed pattern, if kind is byPattern
 	branches     map[string]*branch // the children, by key
 	wildcardKeys []wildcardKey      // the children with a star in their key, in file order
+	// enclosingRange is the IPv6 range in the value of the nearest ancestor that has one, whatever the type of its
+	// key. Envoy Gateway puts the node for each address below such a masked_remote_address.
+	enclosingRange *netip.Prefix
 }
 
 // IsRule reports whether the node has a limit or is exempt, so that reaching it has an effect.
@@ -55,6 +60,19 @@ func (n *Node) CoversMany() bool {
 // IsAddress reports whether the node's value is an address or a range. The result is valid only
 // after the node has been added to a parent.
 func (n *Node) IsAddress() bool { return n.kind == byRange }
+
+// HiddenBy returns an earlier sibling whose pattern matches every value that n's pattern does, or nil.
+func (n *Node) HiddenBy() *Node {
+	if n.kind != byPattern {
+		return nil
+	}
+	// A pattern's literal parts have no stars, so it can match n's stars only with stars of its own.
+	first := n.Parent.branches[n.Key].patterns.firstMatch(n.Value)
+	if first == nil || first.Value == n.Value {
+		return nil
+	}
+	return first
+}
 
 // Below yields every node under n, each before its children.
 func (n *Node) Below(yield func(*Node) bool) { n.walk(yield) }

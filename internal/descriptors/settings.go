@@ -42,6 +42,7 @@ const (
 type Settings struct {
 	Algorithm       Algorithm     `json:"algorithm"`
 	ResponseHeaders bool          `json:"response_headers"`
+	RetryAfter      bool          `json:"retry_after"`
 	DenyResponse    *DenyResponse `json:"deny_response,omitempty"`
 	ReleaseOn       ReleaseOn     `json:"release_on,omitempty"`
 	OnStoreError    Policy        `json:"on_store_error"`
@@ -49,7 +50,7 @@ type Settings struct {
 }
 
 // DefaultSettings apply where neither a file nor a flag says otherwise.
-var DefaultSettings = Settings{Algorithm: Sliding, OnStoreError: PolicyError, Cost: Postpaid}
+var DefaultSettings = Settings{Algorithm: Sliding, RetryAfter: true, OnStoreError: PolicyError, Cost: Postpaid}
 
 // Header is an HTTP header.
 type Header struct {

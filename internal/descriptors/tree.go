@@ -10,6 +10,13 @@ import (
 // descriptor needs to reach any rule.
 const MaxDepth = 32
 
+const (
+	// AddressKey is the key under which Envoy sends the client's address.
+	AddressKey = "remote_address"
+	// ReleaseTokenKey starts a descriptor that gives hits back. Such a descriptor is never matched with the tree.
+	ReleaseTokenKey = "release_token"
+)
+
 // Entry is one level of a descriptor. Its key and value may hold any bytes, not only UTF-8.
 type Entry struct {
 	Key   string `json:"key"`
@@ -35,6 +42,9 @@ type Tree struct {
 	Domains []*Domain
 	// Rules are the nodes that have a limit or are exempt, in file order.
 	Rules []*Node
+	// Pending names the domains whose limits were refused when the service first received them, and have not
+	// been loaded since.
+	Pending map[string]bool
 
 	byName map[string]*Domain
 }
@@ -69,7 +79,7 @@ type Domain struct {
 
 // NewDomain returns a domain with no rules.
 func NewDomain(name string, at Position, settings *Settings) *Domain {
-	d := &Domain{Name: name, keys: map[string]KeyType{"remote_address": DefaultIP}}
+	d := &Domain{Name: name, keys: map[string]KeyType{AddressKey: DefaultIP}}
 	d.Root = &Node{Domain: d, At: at, Settings: settings}
 	return d
 }

@@ -64,7 +64,9 @@ func (s *Server) ServeGRPC(port *Port) {
 	rateLimit.Methods = nil
 	rateLimit.Streams = []grpc.StreamDesc{{StreamName: "ShouldRateLimit", Handler: s.shouldRateLimit}}
 	s.grpc.RegisterService(&rateLimit, nil)
-	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{})
+	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{OnUntrustedHop: func() {
+		s.opts.Service.WarnOfProxy("x-forwarded-for has more addresses than Envoy trusts")
+	}})
 	healthpb.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.run(func() error { return s.grpc.Serve(port.Listener) })
@@ -78,8 +80,12 @@ func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	x := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
 	if err := stream.RecvMsg(x); err != nil {
+		// gRPC has already answered, if the caller is still there.
 		if code := status.Code(err); code == codes.Canceled || code == codes.DeadlineExceeded {
 			s.opts.Metrics.Unread.Add(1)
+		} else {
+			s.opts.Metrics.ServiceErrors.Add(1)
+			s.opts.Metrics.ObserveCall(time.Since(start))
 		}
 		return err
 	}
@@ -137,5 +143,7 @@ func (c codec) Unmarshal(data mem.BufferSlice, message any) error {
 	}
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	defer whole.Free()
-	return x.Decode(whole.ReadOnlyData())
+	// gRPC would report an error from here as INTERNAL, so the handler gets it instead.
+	x.readErr = x.Decode(whole.ReadOnlyData())
+	return nil
 }

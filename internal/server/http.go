@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"time"
 
 	rlsv3 "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"go.opentelemetry.io/otel/propagation"
@@ -58,9 +59,11 @@ type jsonHandler struct {
 var errRefund = errors.New("a refund over /json needs --token, or a loopback address")
 
 func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	start := time.Now()
 	x := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
 	body, err := h.answer(w, r, x)
+	h.opts.Metrics.ObserveCall(time.Since(start))
 	if err != nil {
 		http.Error(w, err.Error(), httpStatus(err))
 		return
@@ -80,10 +83,9 @@ func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange) ([]byte, error) {
-	if err := readJSON(http.MaxBytesReader(w, r.Body, maxCallSize), x); err != nil {
-		return nil, fmt.Errorf("%w: %w", service.ErrBadRequest, err)
-	}
-	if !h.mayRefund && slices.ContainsFunc(x.Request.Descriptors, func(d service.Descriptor) bool { return d.Refund }) {
+	x.readErr = readJSON(http.MaxBytesReader(w, r.Body, maxCallSize), x)
+	isRefund := func(d service.Descriptor) bool { return d.Refund }
+	if x.readErr == nil && !h.mayRefund && slices.ContainsFunc(x.Request.Descriptors, isRefund) {
 		return nil, errRefund
 	}
 	if err := h.decide(r.Context(), x); err != nil {

@@ -9,7 +9,7 @@ import (
 	"rls/internal/limiter"
 )
 
-// RetryAfterHeader is on every denial, unless the call can never fit.
+// RetryAfterHeader is on every denial, unless the call can never fit or retry_after is off.
 const RetryAfterHeader = "Retry-After"
 
 // policyRetryAfter is the wait of a call that on_store_error denies.
@@ -153,7 +153,9 @@ func (d *decision) deny(by *target, limit *descriptors.Limit, retryAfter time.Du
 	wait := seconds(limit.Window())
 	if retryAfter != limiter.Never {
 		wait = max(seconds(retryAfter), 1)
-		d.addHeader(RetryAfterHeader, wait)
+		if by.settings.RetryAfter {
+			d.addHeader(RetryAfterHeader, wait)
+		}
 	}
 	if response := by.settings.DenyResponse; response != nil {
 		capacity := limiterLimit(limit, by.settings.Algorithm).Capacity()

@@ -35,7 +35,9 @@ type target struct {
 	descriptor *Descriptor
 	status     *Status
 	// rule is nil for a descriptor that brings its own limit.
-	rule     *descriptors.Node
+	rule *descriptors.Node
+	// lastNode is set only on such a descriptor. It is the last node that the descriptor selected.
+	lastNode *descriptors.Node
 	settings *descriptors.Settings
 	counters []counter
 }

@@ -25,9 +25,9 @@ func (d *decision) match() {
 		switch {
 		case m.Rule != nil && m.Rule.Exempt:
 			exempt = true
-			d.live.stats.Series(d.req.Domain, m.Rule, desc.Entries).Exempt.Add(1)
+			d.live.stats.Series(m.Rule, desc.Entries).Exempt.Add(1)
 		case desc.HasOverride && desc.Override.Valid():
-			d.addOverride(i, m.Last.Settings)
+			d.addOverride(i, m.Last)
 		case m.Rule == nil:
 			unmatched = true
 			d.live.stats.CountUnmatched(d.domain, desc.Entries)
@@ -59,9 +59,11 @@ func (d *decision) addRule(index int, rule *descriptors.Node) {
 }
 
 // addOverride adds a descriptor that brings its own limit. It counts on the same counter as a rule with that window would.
-func (d *decision) addOverride(index int, settings *descriptors.Settings) {
-	t := d.addTarget(index, nil, settings)
-	d.identity = d.domain.Identity(t.descriptor.Entries, d.identity)
+// last is the last node that the descriptor selected.
+func (d *decision) addOverride(index int, last *descriptors.Node) {
+	t := d.addTarget(index, nil, last.Settings)
+	t.lastNode = last
+	d.identity = d.domain.Identity(t.descriptor.Entries, last, d.identity)
 	d.addCounter(t, &t.descriptor.Override)
 }
 

@@ -24,12 +24,19 @@ func (d *decision) recordResults() {
 				usedBefore -= min(cost, usedBefore)
 			}
 			hit := d.opts.Metrics.Hit(cost, usedBefore, c.check.Limit.Capacity())
-			d.live.stats.Series(d.req.Domain, t.rule, t.descriptor.Entries).Count(hit, t.isShadow(), d.call.Cached)
+			d.seriesOf(t).Count(hit, t.isShadow(), d.call.Cached)
 		}
 		if c.result.Over && d.call.Denied && !t.isShadow() {
 			d.opts.Metrics.Activity.Denied(c.check.Key, d.domain, t.descriptor.Entries)
 		}
 	}
+}
+
+func (d *decision) seriesOf(t *target) *telemetry.Series {
+	if t.rule == nil {
+		return d.live.stats.OverrideSeries(t.lastNode, t.descriptor.Entries)
+	}
+	return d.live.stats.Series(t.rule, t.descriptor.Entries)
 }
 
 func (s *Service) storeState() telemetry.StoreState {

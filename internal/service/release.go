@@ -10,7 +10,7 @@ import (
 
 // The keys of a release descriptor. The first is also the token's name in dynamic metadata.
 const (
-	ReleaseTokenKey   = "release_token"
+	ReleaseTokenKey   = descriptors.ReleaseTokenKey
 	ReleaseStatusKey  = "status"
 	ReleaseDetailsKey = "details"
 )

@@ -43,7 +43,7 @@ func newRig(t *testing.T, opts Options, limits string) *rig {
 
 func (r *rig) load(limits string) {
 	r.Helper()
-	tree, problems := config.Load([]config.Source{{Name: "f", Data: []byte("domain: d\n" + limits)}}, descriptors.DefaultSettings)
+	tree, problems := config.Load([]config.Source{{Name: "f", Data: []byte("domain: d\n" + limits)}}, config.StandardDefaults)
 	if tree == nil {
 		r.Fatal(problems)
 	}

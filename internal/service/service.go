@@ -56,7 +56,7 @@ type Service struct {
 	opts Options
 	live atomic.Pointer[limits]
 
-	warnPrivate, warnExtraHops sync.Once
+	proxyWarning sync.Once
 }
 
 // limits is all that a reload replaces. A request loads it once.
@@ -129,22 +129,8 @@ func validate(req *Request, live *limits) error {
 		return fmt.Errorf("%w: there are more than %d descriptors", ErrBadRequest, MaxDescriptors)
 	case live == nil:
 		return ErrNoLimits
+	case live.tree.Pending[req.Domain] && live.tree.Domain(req.Domain) == nil:
+		return fmt.Errorf("%w for this domain", ErrNoLimits)
 	}
 	return nil
-}
-
-// warnOfProxies names no address, because logs must not hold any.
-func (s *Service) warnOfProxies(m *descriptors.Match) {
-	if m.PrivateAddress {
-		s.warnPrivate.Do(func() {
-			s.opts.Log.Warn("a private address was matched; if it is a proxy's, all clients behind it share one limit: "+
-				"set xff_num_trusted_hops in Envoy, or trusted_hops on the key", "at", m.Last.At.String())
-		})
-	}
-	if m.ExtraHops {
-		s.warnExtraHops.Do(func() {
-			s.opts.Log.Warn("a forwarded-for list is longer than trusted_hops explains; if a proxy of yours added to it, "+
-				"all clients behind that proxy share one limit: raise trusted_hops", "at", m.Last.At.String())
-		})
-	}
 }

@@ -56,7 +56,7 @@ func TestOverrides(t *testing.T) {
 	r.want("admitted: ok 47/50 60s", desc("route=r").limitedTo(50, descriptors.Minute))
 	r.want("admitted: ok 0/1 3600s", desc("unlisted=x").limitedTo(1, descriptors.Hour))
 	r.want("denied: over 0/0 1s; RateLimit-Limit 0; RateLimit-Remaining 0; RateLimit-Reset 1", desc("trial=t").limitedTo(0, descriptors.Second))
-	r.wantMetrics(`ratelimit_service_rate_limit_total_hits{domain="d",key1="unlisted_x"} 1`)
+	r.wantMetrics(`ratelimit_service_rate_limit_total_hits{domain="d",key1="unlisted"} 1`)
 }
 
 func TestShadowRule(t *testing.T) {
@@ -93,6 +93,7 @@ func TestCosts(t *testing.T) {
 
 func TestCalendarCostEndsWithTheWindow(t *testing.T) {
 	r := newRig(t, Options{}, "descriptors: [{key: tokens, cost: calendar, rate_limit: {unit: month, requests_per_unit: 1000}}]")
+	r.want("admitted: ok 1000/1000 1s", desc("tokens=u").costing(0))
 	r.want("admitted: ok 400/1000 1s", desc("tokens=u").costing(600))
 	r.want("denied: over 0/1000 1s; Retry-After 1", desc("tokens=u").costing(600))
 	r.pass(time.Second)
@@ -273,15 +274,46 @@ descriptors:
 	}
 }
 
-func TestProxyWarningsComeOnceAndNameNoAddress(t *testing.T) {
-	r := newRig(t, Options{}, "descriptors: [{key: remote_address, rate_limit: {unit: day, requests_per_unit: 9}}]")
-	if r.ask(desc("remote_address=192.0.2.1")); r.log.Len() > 0 {
-		t.Fatal(&r.log)
+func TestProxyWarningComesOnceAndNamesNoAddress(t *testing.T) {
+	for address, want := range map[string]int{
+		"192.0.2.1": 0, "2001:db8::1": 0, "unknown": 0,
+		"10.1.2.3": 1, "127.0.0.1": 1, "::1": 1, "100.64.0.1": 1, "169.254.1.1": 1, "fd00::1": 1, "192.0.2.1,192.0.2.2": 1,
+	} {
+		r := newRig(t, Options{}, "descriptors: [{key: remote_address, rate_limit: {unit: day, requests_per_unit: 9}}]")
+		r.repeat(3, desc("remote_address="+address))
+		log := r.log.String()
+		if strings.Count(log, "xff_num_trusted_hops") != want || strings.Contains(log, address) {
+			t.Errorf("%s: want %d warnings with no address, but the log is %q", address, want, log)
+		}
 	}
-	r.repeat(3, desc("remote_address=10.1.2.3"), desc("remote_address=192.0.2.1,192.0.2.2"))
-	if log := r.log.String(); strings.Count(log, "\n") != 2 || !strings.Contains(log, "private address") || !strings.Contains(log, "longer than trusted_hops") ||
-		strings.Contains(log, "10.1.2.3") || strings.Contains(log, "192.0") {
-		t.Error(log)
+}
+
+func TestRetryAfterCanBeLeftOut(t *testing.T) {
+	r := newRig(t, Options{}, `
+retry_after: false
+x-limit: &l {unit: minute, requests_per_unit: 1}
+descriptors:
+  - {key: quiet, deny_response: {headers: {x-wait: "${retry_after}"}}, rate_limit: *l}
+  - {key: usual, retry_after: true, rate_limit: *l}`)
+	r.ask(desc("quiet=a"), desc("usual=a"))
+	r.want("denied: over 0/1 60s; x-wait 60", desc("quiet=a"))
+	r.want("denied: over 0/1 60s; Retry-After 60", desc("usual=a"))
+}
+
+func TestOwnLimitPutsValuesInMetricsOnlyWhereAsked(t *testing.T) {
+	r := newRig(t, Options{}, `
+descriptors:
+  - {key: route, value: api, descriptors: [{key: org}]}
+  - {key: plan, value_to_metric: true, descriptors: [{key: org}]}
+  - {key: region, detailed_metric: true}`)
+	for _, text := range []string{"org=SECRET", "route=api org=SECRET", "route=SECRET org=SECRET", "plan=pro org=SECRET", "region=eu"} {
+		r.ask(desc(text).limitedTo(5, descriptors.Day))
+	}
+	const hits = `ratelimit_service_rate_limit_total_hits{domain="d",`
+	r.wantMetrics(hits+`key1="org"} 1`, hits+`key1="route_api",key2="org"} 1`, hits+`key1="route",key2="org"} 1`,
+		hits+`key1="plan_pro",key2="org"} 1`, hits+`key1="region_eu"} 1`)
+	if everything := r.metrics() + fmt.Sprint(r.opts.Metrics.Snapshot()); strings.Contains(everything, "SECRET") {
+		t.Errorf("a value is in the metrics:\n%s", everything)
 	}
 }
 

@@ -107,7 +107,7 @@ func New(opts Options) *Metrics {
 func responseTimeHistogram(opts Options) (histogram prometheus.HistogramOpts, unitsPerSecond float64) {
 	histogram = prometheus.HistogramOpts{
 		Name:        "ratelimit_service_response_time_seconds",
-		Help:        "Time to answer a gRPC call.",
+		Help:        "Time to answer a call.",
 		ConstLabels: prometheus.Labels{"grpc_method": GRPCMethod},
 		Buckets:     slices.Concat(fastBuckets, prometheus.DefBuckets),
 	}
@@ -121,7 +121,7 @@ func responseTimeHistogram(opts Options) (histogram prometheus.HistogramOpts, un
 	}
 }
 
-// ObserveCall records a gRPC call and how long it took.
+// ObserveCall records a call, over gRPC or /json, and how long it took.
 func (m *Metrics) ObserveCall(took time.Duration) {
 	m.responseTime.Observe(took.Seconds() * m.unitsPerSecond)
 }
@@ -132,18 +132,22 @@ func (m *Metrics) ObserveBatch(calls int, took time.Duration) {
 	m.storeTime.Observe(took.Seconds())
 }
 
-// CountLoad counts an attempt to load a version of the limits.
-func (m *Metrics) CountLoad(version string, applied bool) {
+// CountLoad counts a version of the limits that was put in force.
+func (m *Metrics) CountLoad(version string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.loads.LastFailed = !applied
-	if !applied {
-		m.loads.Failed++
-		return
-	}
+	m.loads.LastFailed = false
 	m.loads.Applied++
 	m.loads.LastApplied = time.Now()
 	m.loads.Version = version
+}
+
+// CountRefusedLoad counts an attempt to load the limits that was refused, wholly or in part.
+func (m *Metrics) CountRefusedLoad() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.loads.LastFailed = true
+	m.loads.Failed++
 }
 
 // CountUnknownDomain counts a descriptor whose domain is in no limit file.

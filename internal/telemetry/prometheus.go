@@ -57,7 +57,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 
 // collectRatelimitTotals sends the ratelimit_* metrics that belong to no rule.
 func collectRatelimitTotals(out sink, totals Totals) {
-	out.counter(desc("ratelimit_service_total_requests", "gRPC calls.", "grpc_method"), totals.Calls, GRPCMethod)
+	out.counter(desc("ratelimit_service_total_requests", "Calls, over gRPC or /json.", "grpc_method"), totals.Calls, GRPCMethod)
 	out.counter(desc("ratelimit_service_config_load_success", "Loads of the limits that were applied."), totals.Loads.Applied)
 	out.counter(desc("ratelimit_service_config_load_error", "Loads of the limits that failed."), totals.Loads.Failed)
 	out.counter(desc("ratelimit_service_global_shadow_mode", "Denials that the service's shadow mode admitted."), totals.Overturned)

@@ -52,52 +52,55 @@ type perValueKey struct {
 	domain, levels string
 }
 
-// Series returns the series on which to count a descriptor. rule is the rule that it matched, or nil if
-// the descriptor carries a limit override.
-func (r *Rules) Series(domain string, rule *descriptors.Node, entries []descriptors.Entry) *Series {
-	if rule != nil && !r.rules[rule.Index].perValue {
-		return r.rules[rule.Index].series
+// Series returns the series on which to count a descriptor that reached a rule.
+func (r *Rules) Series(rule *descriptors.Node, entries []descriptors.Entry) *Series {
+	bound := &r.rules[rule.Index]
+	if !bound.perValue {
+		return bound.series
 	}
-	key := perValueKey{domain: domain}
-	var fallback *Series
-	if rule == nil {
-		fallback = r.domains[domain].overflow
-	} else {
-		key.parent = r.rules[rule.Index].series
-		fallback = key.parent
-	}
-	if len(entries) == 0 {
-		return fallback
-	}
-	key.levels = r.perValueLevels(domain, rule, entries)
-	return r.perValueSeries(key, fallback)
+	levels := slices.Clone(bound.series.levels)
+	showValues(levels, rule.Lineage(), entries)
+	key := perValueKey{parent: bound.series, domain: rule.Domain.Name, levels: strings.Join(levels, levelSeparator)}
+	return r.perValueSeries(key, bound.series)
 }
 
-// perValueLevels returns the levels of a descriptor's per-value series, joined by levelSeparator.
-func (r *Rules) perValueLevels(domain string, rule *descriptors.Node, entries []descriptors.Entry) string {
-	var lineage []*descriptors.Node
-	if rule != nil {
-		lineage = rule.Lineage()
+// OverrideSeries returns the series on which to count a descriptor that carries its own limit. last is the last
+// node that it selected. The series is named after the nodes as far as they go, and then after the descriptor's keys.
+func (r *Rules) OverrideSeries(last *descriptors.Node, entries []descriptors.Entry) *Series {
+	overflow := r.domains[last.Domain.Name].overflow
+	if len(entries) == 0 {
+		return overflow
 	}
-	detailed := rule != nil && rule.DetailedMetric
-	// envoyproxy/ratelimit writes an empty value as "key_" in this one case, and as "key" otherwise.
-	alwaysUnderscore := detailed && !slices.ContainsFunc(lineage, func(n *descriptors.Node) bool { return n.ShareThreshold })
-
+	lineage := last.Lineage()
 	levels := make([]string, min(len(entries), descriptors.MaxDepth))
 	for i := range levels {
-		showValue := rule == nil || !lineage[i].ShareThreshold && (detailed || lineage[i].ValueToMetric)
-		if !showValue {
-			levels[i] = r.rules[rule.Index].series.levels[i]
+		if i < len(lineage) {
+			levels[i] = escapeName(lineage[i].ReferenceName())
+		} else {
+			levels[i] = escapeRequestText(entries[i].Key)
+		}
+	}
+	showValues(levels, lineage, entries)
+	return r.perValueSeries(perValueKey{domain: last.Domain.Name, levels: strings.Join(levels, levelSeparator)}, overflow)
+}
+
+// showValues renames the levels for which detailed_metric or value_to_metric asks for the request's value. No
+// other value may reach a metric, because /metrics needs no token and a value may be a secret.
+func showValues(levels []string, lineage []*descriptors.Node, entries []descriptors.Entry) {
+	detailed := len(lineage) > 0 && lineage[len(lineage)-1].DetailedMetric
+	// envoyproxy/ratelimit writes an empty value as "key_" in this one case, and as "key" otherwise.
+	alwaysUnderscore := detailed && !slices.ContainsFunc(lineage, func(n *descriptors.Node) bool { return n.ShareThreshold })
+	for i, node := range lineage {
+		if node.ShareThreshold || !detailed && !node.ValueToMetric {
 			continue
 		}
 		entry := entries[i]
-		value := escapeRequestText(r.tree.Domain(domain).KeyType(entry.Key).Normalize(entry.Value))
+		value := escapeRequestText(node.Domain.KeyType(entry.Key).Normalize(entry.Value))
 		levels[i] = escapeRequestText(entry.Key)
 		if value != "" || alwaysUnderscore {
 			levels[i] += "_" + value
 		}
 	}
-	return strings.Join(levels, levelSeparator)
 }
 
 // perValueSeries finds or creates the series for key. It returns fallback if there is no room for another.
@@ -116,8 +119,7 @@ func (r *Rules) perValueSeries(key perValueKey, fallback *Series) *Series {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.perValue[key] == nil {
-		// The strings may point into the request, and would keep all of it in memory.
-		key.domain = strings.Clone(key.domain)
+		// The string may point into the request, and would keep all of it in memory.
 		key.levels = strings.Clone(key.levels)
 		r.perValue[key] = &Series{domain: fallback.domain, levels: strings.Split(key.levels, levelSeparator), parent: key.parent}
 	}

@@ -19,7 +19,7 @@ func loadRules(b *testing.B, n int, extraFields string) *descriptors.Tree {
 	for i := range n {
 		fmt.Fprintf(&file, "- {key: k, value: v%d, rate_limit: {unit: minute, requests_per_unit: 5}, %s}\n", i, extraFields)
 	}
-	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(file.String())}}, descriptors.DefaultSettings)
+	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(file.String())}}, config.StandardDefaults)
 	if tree == nil {
 		b.Fatal(problems)
 	}
@@ -42,7 +42,7 @@ func BenchmarkScrape(b *testing.B) {
 	metrics := New(Options{})
 	rules := metrics.Bind(tree)
 	for _, rule := range tree.Rules {
-		rules.Series("d", rule, nil).Count(metrics.Hit(1, 0, 5), false, false)
+		rules.Series(rule, nil).Count(metrics.Hit(1, 0, 5), false, false)
 	}
 	handler := metrics.Handler()
 	for b.Loop() {
@@ -59,7 +59,7 @@ func BenchmarkCount(b *testing.B) {
 			rules := metrics.Bind(tree)
 			entries := []descriptors.Entry{{Key: "k", Value: "v0"}}
 			for b.Loop() {
-				rules.Series("d", tree.Rules[0], entries).Count(metrics.Hit(1, 0, 5), false, false)
+				rules.Series(tree.Rules[0], entries).Count(metrics.Hit(1, 0, 5), false, false)
 			}
 		})
 	}

@@ -17,7 +17,7 @@ type Snapshot struct {
 
 // Totals holds the counts that belong to no rule.
 type Totals struct {
-	// Calls is the number of gRPC calls. ResponseTimes splits it by duration, the fastest bucket first.
+	// Calls is the number of calls. ResponseTimes splits it by duration, the fastest bucket first.
 	Calls         uint64
 	ResponseTimes []Bucket
 	// These are copies of the fields of Metrics with the same names.

@@ -14,7 +14,7 @@ const (
 	servicePrefix = "ratelimit.service."
 	rulePrefix    = servicePrefix + "rate_limit."
 
-	// ResponseTime is the name of the timer of gRPC calls.
+	// ResponseTime is the name of the timer of calls.
 	ResponseTime = serverPrefix + "response_time"
 )
 

@@ -15,3 +15,8 @@ domain: edge
 keys: {wallet: email}
 descriptors:
   - {key: wallet, value: 0xabcdef0123456789abcdef0123456789abcdef01}
+  - {key: office, exempt: true}
+  - {key: office, descriptors: [{key: path, rate_limit: {unit: day, requests_per_unit: 1}}]}
+  - {key: route, descriptors: [{key: path, rate_limit: {unit: day, requests_per_unit: 1}}]}
+  - {key: route, descriptors: [{key: path, rate_limit: {unit: hour, requests_per_unit: 1}}]}
+  - {key: route, exempt: true}

@@ -5,10 +5,14 @@ descriptors:
   - {key: a, rate_limit: {unit: day, requests_per_unit: 1, shadow_mode: true}}
   - {key: b, rate_limit: {unit: day}}
   - {key: c, rate_limit: {unit: day, requests_per_unit: 010}}
-  - {key: d, rate_limit: {unlimited: true, requests_per_unit: 5}}
+  - {key: d, rate_limit: {unlimited: true, requests_per_unit: 5, burst: 9}}
   - key: e
-    rate_limit: {unit: second, requests_per_unit: 1}
-    rate_limit: {unit: day, requests_per_unit: 9}
-  - {key: path, value: /API/*}
-  - {key: remote_address, value: 192.0.2.0/33}
-  - {key: route, value: login }
+    key: e
+    rate_limit: {unit: second, requests_per_unit: 1, requests_per_unit: 2}
+  - {key: path, value: /api/*}
+  - {key: path, value: /api/*/login}
+  - {key: remote_address, value: $IP_ADDRESS}
+  - {key: route, value: log in}
+  - {key: f, rate_limit: {unlimited: true, replaces: [{name: nobody}]}}
+  - {key: g, value: "", rate_limit: {unit: day, requests_per_unit: 9, replaces: [{name: h}]}}
+  - {key: h, rate_limit: {unit: day, requests_per_unit: 1, name: h}}
