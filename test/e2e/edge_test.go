@@ -183,3 +183,18 @@ func TestNothingIsForwardedWhileRedisOrRLSIsDown(t *testing.T) {
 	allRefused()
 	e.wantForwarded(0)
 }
+
+func TestUntrustedProxyIsNoticed(t *testing.T) {
+	const warning = "all its clients share one limit"
+	// Envoy trusts one hop, so that the client's address is a public one.
+	e := startEdge(t, changes{envoy: []string{"xff_num_trusted_hops: 0", "xff_num_trusted_hops: 1"}})
+	const login, body = "POST /api/login", `{"email":"a@example.com"}`
+	e.visitor(1, "X-Forwarded-For: 192.0.2.1").send(login, body)
+	wantNotIn(t, e.rls.Log(), warning)
+	e.visitor(1, "X-Forwarded-For: 198.51.100.1, 192.0.2.1").send(login, body)
+	e.rls.AwaitLog(warning, 1)
+
+	e = startEdge(t, changes{})
+	e.visitor(1, "X-Forwarded-For: 192.0.2.1").send("GET /api/anything", "")
+	e.rls.AwaitLog(warning, 1)
+}

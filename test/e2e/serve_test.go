@@ -251,12 +251,39 @@ func TestGRPC(t *testing.T) {
 	}
 
 	mustCall(t, conn, request("d", "k="+strings.Repeat("x", 3<<20), ""))
-	for code, descriptors := range map[codes.Code][]string{
-		codes.InvalidArgument: nil, codes.ResourceExhausted: {"k=" + strings.Repeat("x", 4<<20)}, codes.Internal: make([]string, 1001),
+	for _, c := range []struct {
+		descriptors []string
+		want        codes.Code
+	}{
+		{nil, codes.InvalidArgument},
+		{make([]string, 1001), codes.InvalidArgument},
+		{[]string{"k=" + strings.Repeat("x", 4<<20)}, codes.ResourceExhausted},
 	} {
-		if _, err := call(conn, request("d", descriptors...)); status.Code(err) != code {
-			t.Errorf("got %v, want %v", err, code)
+		if _, err := call(conn, request("d", c.descriptors...)); status.Code(err) != c.want {
+			t.Errorf("got %v, want %v", err, c.want)
 		}
+	}
+	awaitMetric(t, s.Admin, `ratelimit_service_should_rate_limit_error{err_type="service_error"} 3`)
+}
+
+func TestCallsOverJSONAreCounted(t *testing.T) {
+	s := serve(t, perHour(1))
+	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusOK)
+	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusTooManyRequests)
+	fetch(http.MethodPost, "http://"+s.HTTP+"/json", "{").want(t, http.StatusBadRequest)
+	get(s.Admin, "/metrics").want(t, http.StatusOK,
+		`ratelimit_service_total_requests{grpc_method="ShouldRateLimit"} 3`,
+		`ratelimit_service_response_time_seconds_count{grpc_method="ShouldRateLimit"} 3`,
+		`ratelimit_service_should_rate_limit_error{err_type="service_error"} 1`)
+}
+
+func TestFlagsForRetryAfterAndIPv6Prefix(t *testing.T) {
+	const limits = "domain: d\ndescriptors: [{key: remote_address, rate_limit: {unit: hour, requests_per_unit: 1}}]"
+	s := serve(t, limits, "--no-retry-after", "--ipv6-prefix", "48")
+	askJSON(s.HTTP, request("d", "remote_address=2001:db8:0:1::1")).want(t, http.StatusOK)
+	denial := askJSON(s.HTTP, request("d", "remote_address=2001:db8:0:2::1")).want(t, http.StatusTooManyRequests)
+	if wait := denial.header.Get("Retry-After"); wait != "" {
+		t.Errorf("the denial has Retry-After: %s", wait)
 	}
 }
 

@@ -89,14 +89,18 @@ func costing(cost uint64, r *rlsv3.RateLimitRequest) *rlsv3.RateLimitRequest {
 const (
 	gatewayDomain = "default/eg/http"
 	gatewayRoute  = "httproute/default/app/rule/0/match/-1/*_example_com"
-	// As Envoy Gateway's own mapping file has it, with no scale on the timer.
+	// Like Envoy Gateway's, this mapping has timer_type even on counters, an expression with no anchors, and no
+	// scale on the timer.
 	gatewayMapping = `
 mappings:
-  - match: 'ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.([^.]*)(\..*)?\.over_limit$'
+  - {match: "ratelimit.service.rate_limit.*.*.over_limit", name: ratelimit_service_rate_limit_over_limit, timer_type: histogram, labels: {domain: $1, key1: $2}}
+  - match: 'ratelimit\.service\.rate_limit\.([^.]*)\.([^.]*)\.([^.]*)(\..*)?\.over_limit'
     match_type: regex
     name: ratelimit_service_rate_limit_over_limit
+    timer_type: histogram
     labels: {domain: $1, key1: $2, key2: $3}
-  - {match: "ratelimit_server.*.response_time", name: ratelimit_service_response_time_seconds, observer_type: histogram, labels: {grpc_method: $1}}
+  - {match: "ratelimit_server.*.total_requests", name: ratelimit_service_total_requests, match_metric_type: counter, labels: {grpc_method: $1}}
+  - {match: "ratelimit_server.*.response_time", name: ratelimit_service_response_time_seconds, timer_type: histogram, labels: {grpc_method: $1}}
 `
 )
 
@@ -156,15 +160,55 @@ func TestEnvoyGateway(t *testing.T) {
 		`ratelimit_service_rate_limit_over_limit{domain="default/eg/http",key1="`+gatewayRoute+"_"+gatewayRoute+`",key2="masked_remote_address_0_0_0_0/0"} 3`)
 	get(s.Admin, "/rlconfig").want(t, http.StatusOK, "unit=WEEK", "unit=YEAR")
 
-	plane.publish("2", gatewayLimits(`,{"key":"rule-0-match-0","rateLimit":{"unit":"HOUR","requestsPerUnit":50}}`))
-	plane.heard.Await(t, `version "1" error "xDS resource \"default/eg/http\": \"rule-0-match-0\" under`, "is given twice")
-	awaitMetric(t, metrics, "rls_config_last_reload_successful 0")
-	if admitted(mustCall(t, conn, request(gatewayDomain, route+"rule-0-match-0=one"))) || strings.Count(s.Log(), "level=ERROR") != 1 {
-		t.Errorf("a refused update changed the rules, or the log is loud:\n%s", s.Log())
+	wantNotIn(t, s.Log(), "level=ERROR")
+
+	// An Exact rule on the range of a Distinct one repeats its node. Below a /64, each address counts.
+	plane.publish("2", gatewayLimits(`,{"key":"masked_remote_address","value":"0.0.0.0/0","rateLimit":{"unit":"HOUR","requestsPerUnit":3}},
+		{"key":"masked_remote_address","value":"2001:db8:1::/64","descriptors":[{"key":"remote_address","rateLimit":{"unit":"DAY","requestsPerUnit":1}}]}`))
+	plane.awaitACK("2")
+	for descriptor, want := range map[string]int{
+		"masked_remote_address=0.0.0.0/0":                                    3,
+		"masked_remote_address=0.0.0.0/0 remote_address=192.0.2.2":           1,
+		"masked_remote_address=2001:db8:1::/64 remote_address=2001:db8:1::1": 1,
+		"masked_remote_address=2001:db8:1::/64 remote_address=2001:db8:1::2": 1,
+	} {
+		if got := countAdmitted(t, conn, 4, request(gatewayDomain, route+descriptor)); got != want {
+			t.Errorf("%s: %d were admitted, want %d", descriptor, got, want)
+		}
 	}
 	plane.publish("3")
 	plane.awaitACK("3")
 	awaitMetric(t, metrics, "rls_rules 0")
+}
+
+func TestInvalidResourceIsRefusedAlone(t *testing.T) {
+	resource := func(domain, unit string) string {
+		return fmt.Sprintf(`{"name":%q,"domain":%[1]q,"descriptors":[{"key":"k","rateLimit":{"unit":%q}}]}`, domain, unit)
+	}
+	plane := startControlPlane(t, testenv.FreeAddr(t), "default")
+	s := testenv.StartRLS(t, testenv.Command{Path: binary, Args: []string{"--xds", plane.addr}})
+
+	plane.publish("1", resource("a", "DAY"), resource("b", "UNKNOWN"), resource("c", "DAY"), resource("d", "DAY"))
+	const refusal = `version "" error "xDS resource \"b\": the limit has no unit`
+	testenv.Await(t, "the snapshot to be sent again", func() bool { return plane.heard.Count(refusal) >= 4 })
+	if errors := strings.Count(s.Log(), "level=ERROR"); errors != 1 {
+		t.Errorf("one refused snapshot gave %d errors:\n%s", errors, s.Log())
+	}
+	askJSON(s.HTTP, request("a", "k=x")).want(t, http.StatusTooManyRequests)
+	askJSON(s.HTTP, request("b", "k=x")).want(t, http.StatusServiceUnavailable, "no limits are loaded yet for this domain")
+	get(s.HTTP, "/healthcheck").want(t, http.StatusInternalServerError)
+
+	plane.publish("2", resource("a", "UNKNOWN"), resource("b", "DAY"))
+	plane.heard.Await(t, `version "" error "xDS resource \"a\": the limit has no unit`)
+	askJSON(s.HTTP, request("a", "k=x")).want(t, http.StatusTooManyRequests)
+	askJSON(s.HTTP, request("b", "k=x")).want(t, http.StatusTooManyRequests)
+	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
+	get(s.Admin, "/metrics").want(t, http.StatusOK, "\nrls_config_last_reload_successful 0\n")
+
+	plane.publish("3", resource("b", "DAY"))
+	plane.awaitACK("3")
+	askJSON(s.HTTP, request("a", "k=x")).want(t, http.StatusOK)
+	get(s.Admin, "/metrics").want(t, http.StatusOK, "\nrls_config_last_reload_successful 1\n")
 }
 
 func TestAIGatewayQuotasAndAServerThatComesAndGoes(t *testing.T) {
