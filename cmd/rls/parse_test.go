@@ -1,7 +1,10 @@
 package main
 
 import (
+	"log/slog"
 	"maps"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,5 +80,18 @@ func TestMistakenCommandLineIsNeverDropped(t *testing.T) {
 				t.Errorf("%s %s: got the error %v, want one that names %s", program, args, err, want)
 			}
 		}
+	}
+}
+
+func TestMisspeltVariablesAreLogged(t *testing.T) {
+	environ := []string{
+		"RLS_REDIS_URL=redis://:secret@cache", "RLS_TOKN=secret",
+		"RLS_REDIS=embedded", "RLS_DEFAULT_HOST=::", "RLS_PORT=tcp://192.0.2.1:8081", "RLS_SERVICE_HOST=192.0.2.1", "TOKN=x",
+	}
+	var log strings.Builder
+	warnOfMisspeltVariables(environ, newParser().Model.DefaultCmd.Flags, slog.New(slog.NewTextHandler(&log, nil)))
+	got := regexp.MustCompile(`RLS_\w+|secret`).FindAllString(log.String(), -1)
+	if want := []string{"RLS_REDIS_URL", "RLS_REDIS", "RLS_TOKN", "RLS_TOKEN"}; !slices.Equal(got, want) {
+		t.Errorf("the log names %v, want %v:\n%s", got, want, &log)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/alecthomas/kong"
+
 	"rls/internal/app"
 	"rls/internal/compat"
 )
@@ -17,13 +19,15 @@ func (serveCmd) Help() string {
 	return "Example:\n\n  rls serve --config /etc/rls --redis redis://redis:6379 --grpc :8081"
 }
 
-func (c *serveCmd) Run(ctx context.Context, out *console, invocation compat.Invocation) error {
+func (c *serveCmd) Run(ctx context.Context, out *console, command *kong.Context, invocation compat.Invocation) error {
 	ctx, releaseSignals := cancelOnStopSignal(ctx)
 	reload := make(chan os.Signal, 1)
 	signal.Notify(reload, syscall.SIGHUP)
 
+	log := c.Telemetry.NewLogger(out.stderr)
+	warnOfMisspeltVariables(os.Environ(), command.Selected().Flags, log)
 	err := app.Run(ctx, c.Options, app.Process{
-		Log:        c.Telemetry.NewLogger(out.stderr),
+		Log:        log,
 		Version:    buildVersion(),
 		Invocation: invocation,
 		Reload:     reload,

@@ -32,8 +32,10 @@ type State struct {
 
 // Reload is an attempt to load the limits.
 type Reload struct {
-	Time     time.Time       `json:"time"`
-	Applied  bool            `json:"applied"`
+	Time    time.Time `json:"time"`
+	Applied bool      `json:"applied"`
+	// Refusal says what the errors mean for calls. It is empty if the attempt was applied whole.
+	Refusal  string          `json:"refusal,omitempty"`
 	Problems config.Problems `json:"problems"`
 }
 

@@ -33,12 +33,14 @@ func (r *reloader) apply(update config.Update) {
 		r.logLoad(update)
 	}
 	// An update by xDS can have both limits and errors, since each resource is refused alone.
-	refused := update.Problems.Errors()
-	if len(refused) > 0 {
+	errs := update.Problems.Errors()
+	attempt := &admin.Reload{Time: time.Now(), Applied: len(errs) == 0, Problems: update.Problems}
+	if !attempt.Applied {
+		attempt.Refusal = r.describeRefusal(update)
 		r.metrics.CountRefusedLoad()
-		r.log.Error(r.describeRefusal(update), "problems", refused.String())
+		r.log.Error(attempt.Refusal, "problems", errs.String())
 	}
-	r.lastAttempt.Store(&admin.Reload{Time: time.Now(), Applied: len(refused) == 0, Problems: update.Problems})
+	r.lastAttempt.Store(attempt)
 }
 
 func (r *reloader) logLoad(update config.Update) {

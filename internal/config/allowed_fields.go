@@ -40,12 +40,13 @@ var (
 			"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits", "exempt", "guards",
 			"shadow_mode", "quota_mode", "share_threshold", "metadata", "detailed_metric", "value_to_metric",
 		}, inheritedNames...),
-		unrepeatable: []string{"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits"},
+		unrepeatable: []string{"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits", "guards"},
 	}
 	limitFields = &allowedFields{
-		what:  "a limit",
-		where: "inside rate_limit",
-		names: []string{"unit", "unit_multiplier", "requests_per_unit", "burst", "unlimited", "name", "replaces"},
+		what:         "a limit",
+		where:        "inside rate_limit",
+		names:        []string{"unit", "unit_multiplier", "requests_per_unit", "burst", "unlimited", "name", "replaces"},
+		unrepeatable: []string{"unit", "unit_multiplier", "requests_per_unit"},
 	}
 	replacesFields = &allowedFields{
 		what:  "an item of replaces",

@@ -28,6 +28,36 @@ func (l *loader) declareKeyTypes(f field, domain *descriptors.Domain) {
 	}
 }
 
+// maxComparedKeys bounds the search for misspelt keys, which compares each declared key with each used one.
+const maxComparedKeys = 100
+
+// warnOfMisspeltKeys reports a type that is declared for a key which no node has, if a node's key resembles it.
+func (l *loader) warnOfMisspeltKeys() {
+	if len(l.keyTypePositions) == 0 {
+		return
+	}
+	used := map[domainKey]bool{}
+	untyped := map[string][]string{} // by domain
+	for _, domain := range l.domains {
+		for n := range domain.Root.Below {
+			id := domainKey{domain: domain.Name, key: n.Key}
+			_, isDeclared := l.keyTypePositions[id]
+			if !isDeclared && !used[id] && len(untyped[domain.Name]) < maxComparedKeys {
+				untyped[domain.Name] = append(untyped[domain.Name], n.Key)
+			}
+			used[id] = true
+		}
+	}
+	for id, at := range l.keyTypePositions {
+		if used[id] {
+			continue
+		}
+		if meant, ok := suggest.Closest(id.key, untyped[id.domain]); ok {
+			l.warnAt(at, CodeIgnoredField, "no node has the key %s, so its type applies to no rule; did you mean %s?", suggest.Quote(id.key), meant)
+		}
+	}
+}
+
 var keyKinds = []descriptors.KeyKind{descriptors.IP, descriptors.Wallet, descriptors.Email, descriptors.Path, descriptors.Text}
 
 // keyType decodes either the name of a type, as in "client: ip", or a mapping with the type and its options.

@@ -103,6 +103,7 @@ func (l *loader) buildTree() (*descriptors.Tree, Problems) {
 		l.addChildren(p.domain.Root, p.list, nodeScope{settings: p.settings, depth: 1})
 	}
 	if !l.aborted {
+		l.warnOfMisspeltKeys()
 		l.warnOfUnusedReplacements()
 		l.checkGuards()
 	}

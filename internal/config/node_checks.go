@@ -71,12 +71,12 @@ var addressLike = regexp.MustCompile(`^\s*(\d+\.|\[?[0-9a-fA-F]*:)[0-9a-fA-F.:/,
 
 // checkValue reports a value that will not match what it seems to.
 func (l *loader) checkValue(n *descriptors.Node, value field) {
-	kind := n.Domain.KeyType(n.Key).Kind
+	keyType := n.Domain.KeyType(n.Key)
 	if strings.Contains(n.Value, "*") {
-		l.checkPattern(n, kind, value)
+		l.checkPattern(n, keyType, value)
 		return
 	}
-	if kind != descriptors.IP || n.Value == "" || n.IsAddress() {
+	if keyType.Kind != descriptors.IP || n.Value == "" || n.IsAddress() {
 		return
 	}
 	if addressLike.MatchString(n.Value) {
@@ -89,10 +89,24 @@ func (l *loader) checkValue(n *descriptors.Node, value field) {
 // maxComparedPatterns bounds the search for hidden patterns, which can cost the square of the number of siblings.
 const maxComparedPatterns = 1000
 
-func (l *loader) checkPattern(n *descriptors.Node, kind descriptors.KeyKind, value field) {
-	if (kind == descriptors.Path || kind == descriptors.Email) && n.Value != strings.ToLower(n.Value) {
-		l.errorf(value.value, "this pattern never matches, because values of type %s are read in lower case; write %s",
-			kind, suggest.Quote(strings.ToLower(n.Value)))
+func (l *loader) checkPattern(n *descriptors.Node, keyType descriptors.KeyType, value field) {
+	lowerCase := strings.ToLower(n.Value)
+	switch keyType.Kind {
+	case descriptors.Path:
+		if normalized := keyType.Normalize(lowerCase); normalized != n.Value {
+			l.errorf(value.value, "this pattern never matches, because a path is read in lower case, decoded, and with no query or final slash; write %s",
+				suggest.Quote(normalized))
+		}
+	case descriptors.Email:
+		if lowerCase != n.Value {
+			l.errorf(value.value, "this pattern never matches, because an e-mail address is read in lower case; write %s", suggest.Quote(lowerCase))
+		}
+	case descriptors.Wallet:
+		if strings.HasPrefix(lowerCase, "0x") && lowerCase != n.Value {
+			l.warnf(value.value, CodeUnmatchableValue, "this pattern matches no address of 40 hex digits, because those are read in lower case; write %s",
+				suggest.Quote(lowerCase))
+		}
+	case descriptors.IP, descriptors.Text:
 	}
 	if len(n.Parent.Children) > maxComparedPatterns {
 		return

@@ -188,7 +188,7 @@ async function refreshStatus() {
   showState("reload", !reload?.applied,
     !reload ? `Waiting for limits from ${status.source}`
     : reload.applied ? `Limits: ${status.source}, loaded at ${clock(reload.time)}`
-    : `Limits: the change at ${clock(reload.time)} was refused; the last good ones stay in force`);
+    : `Limits, at ${clock(reload.time)}: ${reload.refusal}`);
 
   const problems = (reload?.problems ?? []).map((p) => `${place(p)}: ${p.warning ? "warning: " : ""}${p.message}`).join("\n");
   $("problems").hidden = !problems;

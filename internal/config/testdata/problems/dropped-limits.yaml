@@ -27,6 +27,9 @@ descriptors:
     rate_limits:
       - {unit: second, requests_per_unit: 1, name: burst}
       - {unit: day, requests_per_unit: 9, replaces: [{name: burst}]}
+  - {key: two_in_one, rate_limit: {unit: second, requests_per_unit: 1, unit: day, requests_per_unit: 9}}
+  - {key: path, value: "/search?q=*", rate_limit: *limit}
+  - {key: path, value: /files/*/, rate_limit: *limit}
 rate_limit: *limit
 ---
 domain: one
