@@ -74,6 +74,9 @@ type Metrics struct {
 	unitsPerSecond float64 // of responseTime
 	storeTime      prometheus.Histogram
 	batchSize      prometheus.Histogram
+	// callTime has the same calls as responseTime, but always in seconds and in the built-in buckets.
+	// Unless an option changes responseTime, the two are one histogram, so a call is observed only once.
+	callTime prometheus.Histogram
 
 	mu             sync.Mutex // guards the fields below
 	unknownDomains map[string]uint64
@@ -100,17 +103,25 @@ func New(opts Options) *Metrics {
 			Buckets: prometheus.ExponentialBuckets(1, 2, 9),
 		}),
 	}
+	m.callTime = m.responseTime
+	if opts.Mapping != nil || opts.Milliseconds {
+		m.callTime = prometheus.NewHistogram(builtInResponseTime())
+	}
 	m.rules.Store(new(Rules))
 	return m
 }
 
-func responseTimeHistogram(opts Options) (histogram prometheus.HistogramOpts, unitsPerSecond float64) {
-	histogram = prometheus.HistogramOpts{
+func builtInResponseTime() prometheus.HistogramOpts {
+	return prometheus.HistogramOpts{
 		Name:        "ratelimit_service_response_time_seconds",
 		Help:        "Time to answer a gRPC call.",
 		ConstLabels: prometheus.Labels{"grpc_method": GRPCMethod},
 		Buckets:     slices.Concat(fastBuckets, prometheus.DefBuckets),
 	}
+}
+
+func responseTimeHistogram(opts Options) (histogram prometheus.HistogramOpts, unitsPerSecond float64) {
+	histogram = builtInResponseTime()
 	switch {
 	case opts.Mapping != nil:
 		return opts.Mapping.ResponseTimeHistogram(histogram)
@@ -124,6 +135,9 @@ func responseTimeHistogram(opts Options) (histogram prometheus.HistogramOpts, un
 // ObserveCall records a gRPC call and how long it took.
 func (m *Metrics) ObserveCall(took time.Duration) {
 	m.responseTime.Observe(took.Seconds() * m.unitsPerSecond)
+	if m.callTime != m.responseTime {
+		m.callTime.Observe(took.Seconds())
+	}
 }
 
 // ObserveBatch records a round trip to the store.

@@ -47,6 +47,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	} else {
 		collectRatelimitTotals(out, totals)
 	}
+	collectCallTime(out, c.callTime)
 	collectLoads(out, totals.Loads)
 	collectMatching(out, rules, totals.UnknownDomains)
 	c.collectFailures(out)
@@ -73,6 +74,20 @@ func collectRatelimitTotals(out sink, totals Totals) {
 	for name, count := range notFound {
 		out.counter(desc(name, "Descriptors with this unknown domain."), count)
 	}
+}
+
+// collectCallTime sends a copy of the histogram under a name that no mapping or flag changes. The
+// alerts and the dashboard rely on its unit.
+func collectCallTime(out sink, callTime prometheus.Histogram) {
+	var metric dto.Metric
+	_ = callTime.Write(&metric) // Writing a histogram never fails.
+	histogram := metric.GetHistogram()
+	buckets := map[float64]uint64{}
+	for _, bucket := range histogram.GetBucket() {
+		buckets[bucket.GetUpperBound()] = bucket.GetCumulativeCount()
+	}
+	description := desc("rls_call_duration_seconds", "Time to answer a call.")
+	out <- prometheus.MustNewConstHistogram(description, histogram.GetSampleCount(), histogram.GetSampleSum(), buckets)
 }
 
 func collectLoads(out sink, loads Loads) {
