@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [differential]
+  build-tags: [differential, gateway, image, kubernetes]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, intrange, misspell, modernize, noctx, nolintlint, revive, unconvert, unparam, usestdlibvars]

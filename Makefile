@@ -5,7 +5,7 @@ FUZZTIME ?= 3m
 .PHONY: test test-valkey lint fuzz demo dist
 
 test: ## every test, with the race detector; installs the programs that they need
-	scripts/tools.sh cc redis-server envoy nutcracker node chromium helm docker-compose
+	scripts/tools.sh cc redis-server envoy nutcracker node chromium helm promtool docker-compose
 	RLS_TEST_ALL=1 go test -race -count=1 -p=1 -timeout=30m ./...
 
 test-valkey: ## the stores' tests again, on Valkey
@@ -15,7 +15,7 @@ test-valkey: ## the stores' tests again, on Valkey
 lint:
 	scripts/tools.sh golangci-lint
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
-	go vet -tags differential ./...
+	go vet -tags differential,gateway,image,kubernetes ./...
 
 fuzz:
 	for package in wire config descriptors bodyreader; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done

@@ -1,3 +1,5 @@
+# The alerts use only rls_* metrics. A statsd mapping, such as Envoy Gateway's, can rename the
+# ratelimit_* metrics and change their units.
 groups:
   - name: rls
     rules:
@@ -8,7 +10,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot count in Redis, so on_store_error decides. Its log has the cause."
       - alert: RlsCallsUndecided
-        expr: sum(rate(ratelimit_service_should_rate_limit_error{err_type="redis_error"}[5m])) > 0.01 * sum(rate(ratelimit_service_total_requests[5m]))
+        expr: sum(rate(rls_undecided_calls_total[5m])) > 0.01 * sum(rate(rls_call_duration_seconds_count[5m]))
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -43,7 +45,7 @@ groups:
         annotations:
           summary: Envoy sends a domain that no limit file has. The status page names it.
       - alert: RlsSlow
-        expr: histogram_quantile(0.99, sum by (le) (rate(ratelimit_service_response_time_seconds_bucket[5m]))) > 0.01
+        expr: histogram_quantile(0.99, sum by (le) (rate(rls_call_duration_seconds_bucket[5m]))) > 0.01
         for: 10m
         labels: {severity: warning}
         annotations:

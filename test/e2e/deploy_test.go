@@ -8,9 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -65,61 +62,6 @@ func TestComposeFile(t *testing.T) {
 	wantIn(t, redis.Do("config", "get", "maxmemory-policy"), "noeviction")
 }
 
-func TestHelmChart(t *testing.T) {
-	chart, limits := testenv.Root("deploy", "helm", "rls"), "limits="+testenv.Root("config", "limits.yaml")
-	testenv.Tool(t, "helm")
-	redis := testenv.StartRedis(t, testenv.RedisOptions{Password: "secret"})
-	values := []string{"--set", "redis.url=" + redis.URL() + ",redis.passwordSecret=r,tokenSecret=t,serviceMonitor.enabled=true,env.RLS_LIMIT_HEADER=X-Most", "--set-file", limits}
-	output(t, "helm", append([]string{"lint", "--strict", chart}, values...)...)
-	rendered := output(t, "helm", append([]string{"template", "rls", chart}, values...)...)
-
-	type manifest struct {
-		Kind string
-		Data map[string]string
-		Spec struct {
-			Template struct {
-				Spec struct {
-					Containers []struct {
-						Env          []struct{ Name, Value string }
-						VolumeMounts []struct {
-							Name string
-							Path string `yaml:"mountPath"`
-						} `yaml:"volumeMounts"`
-					}
-				}
-			}
-		}
-	}
-	manifests, root := map[string]manifest{}, t.TempDir()
-	for _, m := range documents[manifest](t, rendered) {
-		manifests[m.Kind] = m
-	}
-	for _, kind := range []string{"ConfigMap", "Deployment", "Service", "PodDisruptionBudget", "NetworkPolicy", "ServiceMonitor"} {
-		if manifests[kind].Kind == "" {
-			t.Fatalf("there is no %s", kind)
-		}
-	}
-
-	// The container's variables and mounts make a service that works.
-	container := manifests["Deployment"].Spec.Template.Spec.Containers[0]
-	volumes := map[string]map[string]string{"limits": manifests["ConfigMap"].Data, "redis": {"password": "secret"}, "token": {"token": "t0ken"}}
-	for _, mount := range container.VolumeMounts {
-		for name, content := range volumes[mount.Name] {
-			testenv.WriteFile(t, filepath.Join(root, mount.Path, name), content)
-		}
-	}
-	var env []string
-	for _, variable := range container.Env {
-		env = append(env, variable.Name+"="+strings.Replace(variable.Value, "/etc/", root+"/etc/", 1))
-	}
-	s := testenv.StartRLS(t, testenv.Command{Path: binary, Env: env})
-	if got := askJSON(s.HTTP, request("edge", "route=ai user=u"), "Authorization: Bearer t0ken").want(t, http.StatusOK); got.header.Get("X-Most") != "20" {
-		t.Errorf("the headers are %v", got.header)
-	}
-	log, _ := run(t, testenv.Command{Path: binary, Args: []string{"check", testenv.WriteFile(t, filepath.Join(root, "all.yaml"), rendered)}})
-	wantIn(t, log, "ok: 12 rules")
-}
-
 // Istio is not here to apply the patches, so their values go where it would put them.
 func TestIstioFiltersInRealEnvoy(t *testing.T) {
 	testenv.Tool(t, "envoy")
@@ -152,27 +94,5 @@ func TestIstioFiltersInRealEnvoy(t *testing.T) {
 
 		log, _ := run(t, testenv.Command{Path: binary, Args: []string{"check", "--envoy", testenv.Root("deploy", "istio", name), s.file}})
 		wantIn(t, log, "no filter of this Envoy has the domain", "1 warning") // that of the other file
-	}
-}
-
-func TestDashboardAndAlertsNameLiveMetrics(t *testing.T) {
-	s := serve(t, perHour(1))
-	countAdmitted(t, connect(t, s.GRPC, nil), 2, request("d", "k=a"))
-	page := get(s.Admin, "/metrics").body
-	for _, file := range [][]string{{"deploy", "monitoring", "alerts.yaml"}, {"deploy", "monitoring", "dashboard.json"}, {"docs", "metrics.md"}} {
-		text := testenv.ReadFile(t, testenv.Root(file...))
-		if file[0] == "deploy" {
-			documents[yaml.Node](t, text)
-		}
-		names := regexp.MustCompile(`\b(?:rls|ratelimit_service|go|process)_\w*[a-z]\b`).FindAllString(text, -1)
-		onlyWhenUsed := []string{"rls_exempt_total", "ratelimit_service_rate_limit_shadow_mode", "ratelimit_service_rate_limit_over_limit_with_local_cache"}
-		for _, name := range names {
-			if !regexp.MustCompile(`(?m)^`+name+`(_count)?[ {]`).MatchString(page) && (file[0] == "deploy" || !slices.Contains(onlyWhenUsed, name)) {
-				t.Errorf("%s names %s, which /metrics does not have", filepath.Join(file...), name)
-			}
-		}
-		if len(names) < 8 {
-			t.Errorf("found only %v", names)
-		}
 	}
 }
