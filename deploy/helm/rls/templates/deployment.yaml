@@ -1,9 +1,12 @@
-{{- $secrets := dict "redis" .Values.redis.passwordSecret "token" .Values.tokenSecret }}
+{{- include "rls.check" . }}
+{{- $chartVolumes := include "rls.chartVolumes" . | fromYamlArray -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "rls.metadata" . | nindent 2 }}
 spec:
+  {{- if not (.Values.autoscaling).enabled }}
   replicas: {{ .Values.replicas }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   selector:
@@ -11,35 +14,39 @@ spec:
   template:
     metadata:
       labels: {{- include "rls.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- include "rls.stringMap" . | trim | nindent 8 }}
+        {{- end }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- include "rls.stringMap" . | trim | nindent 8 }}
+      {{- end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{- include "rls.stringMap" . | trim | nindent 8 }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
+      topologySpreadConstraints: {{- include "rls.topologySpreadConstraints" . | trim | nindent 8 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "rls.labels" . | nindent 14 }}
       containers:
         - name: rls
           image: {{ .Values.image | quote }}
           args: [serve]
-          env:
-            - {name: RLS_CONFIG, value: /etc/rls/limits}
-            - {name: RLS_REDIS, value: {{ required "redis.url is required, as in redis://redis:6379" .Values.redis.url | quote }}}
-            {{- if .Values.redis.passwordSecret }}
-            - {name: RLS_REDIS_PASSWORD_FILE, value: /etc/rls/redis/password}
-            {{- end }}
-            {{- if .Values.tokenSecret }}
-            - {name: RLS_TOKEN_FILE, value: /etc/rls/token/token}
-            {{- end }}
-            {{- range $name, $value := .Values.env }}
-            - {name: {{ $name | quote }}, value: {{ $value | quote }}}
-            {{- end }}
+          env: {{- include "rls.env" . | trim | nindent 12 }}
           ports:
             - {name: grpc, containerPort: 8081}
             - {name: http, containerPort: 8080}
@@ -47,6 +54,7 @@ spec:
           readinessProbe:
             httpGet: {path: /healthcheck, port: http}
             periodSeconds: 2
+          # Not /healthcheck, which fails until Redis has worked once. A restart would not help with that.
           livenessProbe:
             tcpSocket: {port: grpc}
             initialDelaySeconds: 10
@@ -56,12 +64,13 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: limits, mountPath: /etc/rls/limits}
-            {{- range $name, $secret := $secrets }}{{ if $secret }}
-            - {name: {{ $name }}, mountPath: /etc/rls/{{ $name }}}
-            {{- end }}{{ end }}
+            {{- range $chartVolumes }}
+            - {name: {{ .name }}, mountPath: /etc/rls/{{ .name }}, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
-        - {name: limits, configMap: {name: {{ .Release.Name | quote }}}}
-        {{- range $name, $secret := $secrets }}{{ if $secret }}
-        - {name: {{ $name }}, secret: {secretName: {{ $secret | quote }}}}
-        {{- end }}{{ end }}
+        {{- range concat $chartVolumes (.Values.extraVolumes | default list) }}
+        - {{ toJson . }}
+        {{- end }}

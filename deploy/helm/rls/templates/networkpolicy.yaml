@@ -8,7 +8,7 @@ spec:
   policyTypes: [Ingress]
   # A rule with an empty "from" would let everybody in, so it is left out.
   ingress:
-    {{- with .Values.networkPolicy.callers }}
+    {{- with include "rls.callers" . | fromJsonArray }}
     - {from: {{ toJson . }}, ports: [{port: grpc}, {port: http}]}
     {{- end }}
     {{- with .Values.networkPolicy.scrapers }}

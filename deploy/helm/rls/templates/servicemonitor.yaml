@@ -2,8 +2,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata: {{- include "rls.metadata" . | nindent 2 }}
-    {{- range $name, $value := .Values.serviceMonitor.labels }}
-    {{ $name | quote }}: {{ $value | quote }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- include "rls.stringMap" . | trim | nindent 4 }}
     {{- end }}
 spec:
   selector:
