@@ -1,5 +1,12 @@
 # Limits by client address at an Istio ingress gateway, with the chart installed as rls in the namespace rls.
-# Behind a load balancer that adds to X-Forwarded-For, set the gateway's numTrustedProxies to 1.
+#
+# The gateway must see each client's address, or many clients share one limit:
+# - Behind a network load balancer, set externalTrafficPolicy: Local on the gateway's Service. Otherwise
+#   the gateway sees the addresses of nodes. One that does not keep the source address needs the PROXY protocol.
+# - Behind a load balancer that adds to X-Forwarded-For, set the gateway's numTrustedProxies to 1.
+#
+# If the gateway is not in istio-system, put its namespace and its labels below, and add that namespace to the
+# chart's networkPolicy.callerNamespaces. Otherwise its calls are blocked, and it answers every request with 503.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata: {name: rls-gateway, namespace: istio-system}

@@ -1,5 +1,8 @@
 # One limit for all callers of the workload orders, in its sidecars, with the chart installed as rls in the
-# namespace rls. Add this namespace to the chart's networkPolicy.callers.
+# namespace rls.
+#
+# First add the workload's namespace to the chart's networkPolicy.callerNamespaces. Otherwise the sidecars'
+# calls are blocked, and they answer every request with 503.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata: {name: rls-orders, namespace: shop}
