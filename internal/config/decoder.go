@@ -31,16 +31,22 @@ func (d *decoder) errorf(n *yaml.Node, format string, args ...any) {
 	}
 }
 
-func (d *decoder) warnf(n *yaml.Node, format string, args ...any) {
+func (d *decoder) warnf(n *yaml.Node, code Code, format string, args ...any) {
 	if !d.aborted {
-		d.warnAt(d.position(n), format, args...)
+		d.warnAt(d.position(n), code, format, args...)
 	}
 }
 
 // abort reports an error and stops the decoding. From then on every node decodes as null and no further problems
 // are recorded, so callers unwind without special checks.
 func (d *decoder) abort(n *yaml.Node, format string, args ...any) {
-	d.errorf(n, format, args...)
+	d.abortAt(d.position(n), format, args...)
+}
+
+func (d *decoder) abortAt(at descriptors.Position, format string, args ...any) {
+	if !d.aborted {
+		d.errorAt(at, format, args...)
+	}
 	d.aborted = true
 }
 

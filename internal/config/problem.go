@@ -18,7 +18,9 @@ const maxProblems = 200
 type Problem struct {
 	descriptors.Position
 	// Warning is set if the file can be used despite the problem.
-	Warning bool   `json:"warning"`
+	Warning bool `json:"warning"`
+	// Code names the kind of a warning. Users accept a warning by its code, so a code never changes.
+	Code    Code   `json:"code,omitempty"`
 	Message string `json:"message"`
 }
 
@@ -44,6 +46,11 @@ type Problems []Problem
 // Errors returns the problems that are not warnings.
 func (ps Problems) Errors() Problems {
 	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return p.Warning })
+}
+
+// Warnings returns the problems that are not errors.
+func (ps Problems) Warnings() Problems {
+	return slices.DeleteFunc(slices.Clone(ps), func(p Problem) bool { return !p.Warning })
 }
 
 func (ps Problems) String() string {
@@ -95,8 +102,8 @@ func (r *report) errorAt(at descriptors.Position, format string, args ...any) {
 	r.add(Problem{Position: at, Message: fmt.Sprintf(format, args...)})
 }
 
-func (r *report) warnAt(at descriptors.Position, format string, args ...any) {
-	r.add(Problem{Position: at, Warning: true, Message: fmt.Sprintf(format, args...)})
+func (r *report) warnAt(at descriptors.Position, code Code, format string, args ...any) {
+	r.add(Problem{Position: at, Warning: true, Code: code, Message: fmt.Sprintf(format, args...)})
 }
 
 func (r *report) sorted() Problems {
