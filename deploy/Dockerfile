@@ -18,8 +18,8 @@ ENTRYPOINT ["/bin/demo", "-app-only"]
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/ /
-# These, and not RLS_GRPC and its kin, which would win over the GRPC_PORT of an existing deployment.
-ENV PATH=/bin HOST=0.0.0.0 GRPC_HOST=0.0.0.0 DEBUG_HOST=0.0.0.0
+# This, and not RLS_GRPC and its kin, which would win over the GRPC_PORT of an existing deployment.
+ENV PATH=/bin RLS_DEFAULT_HOST=0.0.0.0
 USER 65532:65532
 EXPOSE 8080 8081 6070
 # Under this name and with no command, it has the defaults of envoyproxy/ratelimit. Give it `serve` for its own.
