@@ -80,10 +80,6 @@ func (k kubelet) start() *testenv.Service {
 	return s
 }
 
-func awaitReady(s *testenv.Service) {
-	s.Await("readiness", func() bool { return get(s.HTTP, "/healthcheck").status == http.StatusOK })
-}
-
 func TestChartPodWithDefaultLimits(t *testing.T) {
 	testenv.Tool(t, "helm")
 	redis := testenv.StartRedis(t, testenv.RedisOptions{Password: "secret"})
@@ -93,8 +89,22 @@ func TestChartPodWithDefaultLimits(t *testing.T) {
 		secrets: secrets{"r": {"password": "secret"}},
 		root:    t.TempDir(),
 	}.start()
-	awaitReady(s)
+	awaitReady(t, s)
 	askJSON(s.HTTP, request("edge", "remote_address=192.0.2.1")).want(t, http.StatusOK, "599")
+}
+
+func TestChartPodWithLimitsByXDS(t *testing.T) {
+	testenv.Tool(t, "helm")
+	plane := startControlPlane(t, testenv.FreeAddr(t), "default")
+	plane.publish("1", `{"name":"d","domain":"d","descriptors":[{"key":"k","rateLimit":{"unit":"HOUR","requestsPerUnit":1}}]}`)
+	s := kubelet{
+		t:       t,
+		release: render(t, chartDir, "--set", "redis.url=embedded,replicas=1,limits=,env.RLS_XDS="+plane.addr),
+		root:    t.TempDir(),
+	}.start()
+	awaitReady(t, s)
+	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusOK)
+	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusTooManyRequests)
 }
 
 // everythingPod returns a Redis that wants TLS, a client certificate and a password, and the pod
@@ -119,7 +129,7 @@ func TestChartPodWithEverything(t *testing.T) {
 	grpcCerts := testenv.NewCertificates(t)
 	redis, pod := everythingPod(t, grpcCerts)
 	s := pod.start()
-	awaitReady(s)
+	awaitReady(t, s)
 
 	hit := request("d", "k=a")
 	conn := connect(t, s.GRPC, &tls.Config{RootCAs: grpcCerts.ClientConfig(t).RootCAs})
@@ -154,7 +164,7 @@ func TestChartPodWithEverything(t *testing.T) {
 		pod.secrets["rls-key"]["secret"] = keySecret
 		pod.root = t.TempDir()
 		replica := pod.start()
-		awaitReady(replica)
+		awaitReady(t, replica)
 		askJSON(replica.HTTP, hit, bearer).want(t, want)
 	}
 }

@@ -127,6 +127,7 @@ func TestChartRefusesValues(t *testing.T) {
 		{"only unlimited", `limits: "domain: d\ndescriptors:\n- key: k\n  rate_limit:\n    unlimited: true"`, noLimit},
 		{"only empty limits", `limits: "domain: d\ndescriptors: [{key: a, rate_limits: []}, {key: b, rate_limit: null}]"`, noLimit},
 		{"empty limits and an empty RLS_XDS", `{limits: "", env: {RLS_XDS: ""}}`, noLimit},
+		{"xDS by a variable that is not read", `env: {CONFIG_GRPC_XDS_SERVER_URL: "xds:18000"}`, "set RLS_XDS"},
 		{"limits as a map", `limits: {domain: d}`, "limits must be the text of a limit file"},
 		{"no Redis", `redis: {url: ""}`, "redis.url is required"},
 		{"two URLs", `redis: {urlSecret: s}`, "only one of redis.url and redis.urlSecret"},
@@ -176,14 +177,10 @@ func TestChartVariables(t *testing.T) {
 		{`env: {GOMEMLIMIT: 200000000}`, "GOMEMLIMIT", []string{"200000000"}},
 		{`extraEnv: [{name: GOMEMLIMIT, value: 100MiB}]`, "GOMEMLIMIT", []string{"100MiB"}},
 
-		{``, "RLS_GRPC", []string{":8081"}},
-		{``, "RLS_HTTP", []string{":8080"}},
-		{``, "RLS_ADMIN", []string{":6070"}},
-		{`env: {DEBUG_HOST: 127.0.0.1}`, "RLS_ADMIN", nil},
+		{`{limits: "", env: {RLS_CONFIG: /data}}`, "RLS_CONFIG", []string{"/data"}},
 		{`env: {RLS_SHADOW_MODE: true}`, "RLS_SHADOW_MODE", []string{"true"}},
 		{`{redis: {url: embedded}, replicas: 1}`, "RLS_REDIS", []string{"embedded"}},
 		{`redis: {url: "rediss+cluster://a,b", tls: {serverName: redis}}`, "RLS_REDIS", []string{"rediss+cluster://a,b"}},
-		{`{limits: "", env: {RLS_XDS: "xds:18000"}}`, "RLS_XDS", []string{"xds:18000"}},
 	} {
 		got := render(t, chartDir, valuesFlags(t, c.values)...).variable(c.variable)
 		if !slices.Equal(got, c.want) {

@@ -42,7 +42,7 @@ keySecret: ""
 # A change needs a restart.
 tokenSecret: ""
 
-# More variables, by name: {RLS_ON_STORE_ERROR: allow}. docs/flags.md lists them.
+# More RLS_* variables, by name: {RLS_ON_STORE_ERROR: allow}. docs/flags.md lists them.
 # A variable in env or extraEnv replaces the one of that name that the chart sets.
 env: {}
 # More variables, as in a container. Use this for those with valueFrom.

@@ -9,7 +9,7 @@
 {{/* "true" unless a variable makes rls take its limits from somewhere other than the ConfigMap. */}}
 {{- define "rls.usesLimits" -}}
 {{- $given := include "rls.givenEnv" . | fromJson }}
-{{- if not (or $given.RLS_XDS $given.RLS_CONFIG $given.CONFIG_GRPC_XDS_SERVER_URL) }}true{{ end }}
+{{- if not (or $given.RLS_XDS $given.RLS_CONFIG) }}true{{ end }}
 {{- end }}
 
 {{/*
@@ -19,6 +19,9 @@ is not commented out, empty or unlimited. `rls check` finds the other mistakes.
 {{- define "rls.checkLimits" -}}
 {{- if not (kindIs "string" .Values.limits) }}
   {{- fail "limits must be the text of a limit file; use --set-file limits=FILE" }}
+{{- end }}
+{{- if (include "rls.givenEnv" . | fromJson).CONFIG_GRPC_XDS_SERVER_URL }}
+  {{- fail "the chart runs `rls serve`, which ignores CONFIG_GRPC_XDS_SERVER_URL and would get no limits from there; set RLS_XDS" }}
 {{- end }}
 {{- $field := `\brate_limits?["']?\s*:` }}
 {{- $noLimit := `\s*(null\b|~|\[\s*\]|\{?\s*"?unlimited"?\s*:\s*true\b)` }}

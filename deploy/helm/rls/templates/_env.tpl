@@ -31,13 +31,10 @@ extraEnv comes first, so that redis.url and env can refer to its variables as $(
 
 {{/* The variables that follow from the other values. */}}
 {{- define "rls.chartEnv" -}}
-{{- $redis := .Values.redis -}}
+{{- $redis := .Values.redis }}
+{{- /* rls refuses to start with both files and xDS. */}}
+{{- if not (include "rls.givenEnv" . | fromJson).RLS_XDS }}
 - {name: RLS_CONFIG, value: /etc/rls/limits}
-- {name: RLS_GRPC, value: ":8081"}
-- {name: RLS_HTTP, value: ":8080"}
-{{- /* RLS_ADMIN would override a DEBUG_HOST that keeps the admin port on loopback. */}}
-{{- if not (hasKey (include "rls.givenEnv" . | fromJson) "DEBUG_HOST") }}
-- {name: RLS_ADMIN, value: ":6070"}
 {{- end }}
 {{- if $redis.urlSecret }}
 - name: RLS_REDIS
