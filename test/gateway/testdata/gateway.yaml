@@ -33,6 +33,18 @@ spec:
   clientIPDetection:
     xForwardedFor: {numTrustedHops: 1}
 ---
+# In a cluster, Kubernetes lists the pods of the proxy's Service. Envoy waits for that list at start-up,
+# but never connects to its endpoints.
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata:
+  name: proxy
+  namespace: envoy-gateway-system
+  labels: {kubernetes.io/service-name: proxy}
+addressType: IPv4
+ports: [{name: http-8000, port: 8000}]
+endpoints: [{addresses: [10.244.0.1], conditions: {ready: true}}]
+---
 apiVersion: v1
 kind: Service
 metadata: {name: app}
