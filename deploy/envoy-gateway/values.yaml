@@ -9,6 +9,11 @@ config:
         rateLimitDeployment:
           container:
             image: rls:dev # the image that you built from deploy/Dockerfile
+            # By default, windows slide and a 429 has Retry-After, even under xRateLimitHeaders: Off.
+            # For calendar windows and no Retry-After, as in envoyproxy/ratelimit, add:
+            # env:
+            #   - {name: RLS_ALGORITHM, value: fixed}
+            #   - {name: RLS_RETRY_AFTER, value: "false"}
     rateLimit:
       backend:
         type: Redis
