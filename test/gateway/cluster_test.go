@@ -16,7 +16,8 @@ const systemNamespace = "envoy-gateway-system"
 
 // cluster is an API server on which Envoy Gateway is installed.
 type cluster struct {
-	// t owns the processes, which outlive the subtests that start them.
+	// t owns the processes, which outlive the subtests that start them. A failure that is reported
+	// through it ends the whole test, since the later subtests need a working cluster.
 	t          *testing.T
 	api        *testenv.Kubernetes
 	network    *network
