@@ -37,11 +37,13 @@ var errReported = errors.New("failed")
 
 // ballastSize is the size of an allocation that only makes the heap look larger. Without it the garbage
 // collector would run a hundred times a second under load. It comes first, when the heap has no used
-// pages that would have to be cleared for it, so it takes no physical memory.
+// pages that would have to be cleared for it, so it takes no physical memory. It does count against
+// GOMEMLIMIT, so it is kept to an eighth of that.
 const ballastSize = 30 << 20
 
 func main() {
-	ballast := make([]byte, ballastSize)
+	memoryLimit := debug.SetMemoryLimit(-1) // A negative argument only reads the limit.
+	ballast := make([]byte, min(ballastSize, memoryLimit/8))
 	code := run(context.Background(), os.Args, os.Stdout, os.Stderr)
 	runtime.KeepAlive(ballast)
 	os.Exit(code)
