@@ -39,10 +39,36 @@ func parse(argv []string, out *console) (*kong.Context, compat.Invocation, error
 	if err != nil {
 		return nil, invocation, err
 	}
-	if serve, ok := command.Selected().Target.Interface().(serveCmd); ok && serve.Source.XDS != "" && invocation.HasOwnConfig {
-		return nil, invocation, errors.New("the limits come from --config or from --xds, not from both; remove one")
+	if err := checkOneSource(command, invocation); err != nil {
+		return nil, invocation, err
 	}
 	return command, invocation, nil
+}
+
+// checkOneSource rejects a command line that names two sources of limits, since one of them would be ignored.
+func checkOneSource(command *kong.Context, invocation compat.Invocation) error {
+	switch {
+	case countFlag(command, "config") > 1:
+		return errors.New("--config is given twice, and only one would be read; put the files in one directory, and name that")
+	case countFlag(command, "xds") > 1:
+		return errors.New("--xds is given twice, and only one would be used; remove one")
+	}
+	serve, isServe := command.Selected().Target.Interface().(serveCmd)
+	if isServe && serve.Source.XDS != "" && invocation.HasOwnConfig {
+		return errors.New("the limits come from --config or from --xds, not from both; remove one")
+	}
+	return nil
+}
+
+// countFlag returns how many times the command line has a flag.
+func countFlag(command *kong.Context, name string) int {
+	count := 0
+	for _, element := range command.Path {
+		if element.Flag != nil && element.Flag.Name == name && !element.Resolved {
+			count++
+		}
+	}
+	return count
 }
 
 func newParser(extra ...kong.Option) *kong.Kong {

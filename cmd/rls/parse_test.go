@@ -72,6 +72,8 @@ func TestMistakenCommandLineIsNeverDropped(t *testing.T) {
 		"--stray serve":                 "--stray",
 		"--ipv6-prefix 129":             "--ipv6-prefix",
 		"--config l.yaml --xds x:1":     "not from both",
+		"--config a --config=b":         "--config is given twice",
+		"serve --xds a:1 --xds b:1":     "--xds is given twice",
 		"explain --ipv6-prefix 0 d k=v": "--ipv6-prefix",
 	} {
 		for _, program := range []string{"rls", "/bin/ratelimit"} {

@@ -66,8 +66,9 @@ func TestRefusalsToStart(t *testing.T) {
 		"must be given together":      {"--tls-cert", empty},
 		"needs TLS":                   {"--tls-client-ca", empty},
 	} {
-		args := append([]string{"serve", "--config", good, "--grpc", "127.0.0.1:0", "--http", "off", "--admin", "off"}, flags...)
-		if log, code := run(t, testenv.Command{Path: binary, Args: args}); code != 1 || !strings.Contains(log, want) || strings.Contains(log, "hunter2") {
+		args := append([]string{"serve", "--grpc", "127.0.0.1:0", "--http", "off", "--admin", "off"}, flags...)
+		log, code := run(t, testenv.Command{Path: binary, Args: args, Env: []string{"RLS_CONFIG=" + good}})
+		if code != 1 || !strings.Contains(log, want) || strings.Contains(log, "hunter2") {
 			t.Errorf("%v: exit %d, %s", flags, code, log)
 		}
 	}
