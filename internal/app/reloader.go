@@ -65,6 +65,6 @@ func (r *reloader) describeRefusal(update config.Update) string {
 	case len(update.Tree.Pending) > 0:
 		return "some resources were refused and have never been loaded, so calls for their domains fail until this is fixed"
 	default:
-		return "some resources were refused; their last good versions stay in force"
+		return "some resources were refused; their last good versions, if they have any, stay in force"
 	}
 }

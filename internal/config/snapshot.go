@@ -70,8 +70,8 @@ type snapshotLoader struct {
 	defaults Defaults
 	// inForce is nil until a snapshot has been applied.
 	inForce resourceSet
-	// pending has the names of the resources that were invalid in the first snapshot, and have been ever since.
-	pending map[string]bool
+	// pending has the resources that were invalid in the first snapshot, and have been ever since.
+	pending []*rlsconfig.RateLimitConfig
 }
 
 // load compiles a snapshot. If the update has a tree, the caller must put it in force.
@@ -88,18 +88,18 @@ func (l *snapshotLoader) load(s snapshot) Update {
 	}
 
 	usable, refused, errs := l.replaceInvalid(s.resources)
+	l.keepPredecessors(usable, refused)
 	tree, problems := loadResources(usable.sorted(), l.defaults)
 	update.Problems = slices.Concat(errs, problems)
 	if tree == nil {
 		// The resources are valid one by one, but not together.
 		return update
 	}
-	pending := map[string]bool{}
+	var pending []*rlsconfig.RateLimitConfig
 	tree.Pending = map[string]bool{}
 	for _, resource := range refused {
-		name := resourceName(resource)
-		if l.inForce == nil || l.pending[name] {
-			pending[name] = true
+		if l.inForce == nil || l.wasPending(resource) {
+			pending = append(pending, resource)
 			tree.Pending[resource.GetDomain()] = true
 		}
 	}
@@ -125,4 +125,28 @@ func (l *snapshotLoader) replaceInvalid(all resourceSet) (usable resourceSet, re
 		}
 	}
 	return usable, refused, errs
+}
+
+// keepPredecessors adds to usable the resources in force that a refused one may have been meant to replace. A
+// refused resource with a new name has no last good version, so these are those of its domain that the snapshot left out.
+func (l *snapshotLoader) keepPredecessors(usable resourceSet, refused []*rlsconfig.RateLimitConfig) {
+	domains := map[string]bool{}
+	for _, resource := range refused {
+		if len(l.inForce[resourceName(resource)]) == 0 {
+			domains[resource.GetDomain()] = true
+		}
+	}
+	isInDomains := func(resource *rlsconfig.RateLimitConfig) bool { return domains[resource.GetDomain()] }
+	for name, resources := range l.inForce {
+		if len(usable[name]) == 0 && slices.ContainsFunc(resources, isInDomains) {
+			usable[name] = resources
+		}
+	}
+}
+
+// wasPending reports whether a resource has the name or the domain of a pending one.
+func (l *snapshotLoader) wasPending(resource *rlsconfig.RateLimitConfig) bool {
+	return slices.ContainsFunc(l.pending, func(pending *rlsconfig.RateLimitConfig) bool {
+		return resourceName(pending) == resourceName(resource) || pending.GetDomain() == resource.GetDomain()
+	})
 }

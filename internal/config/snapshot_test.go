@@ -104,6 +104,38 @@ func TestInvalidResourceIsRefusedAlone(t *testing.T) {
 	}
 }
 
+// Some servers put a version in the name of a resource, or split a domain over several.
+func TestRefusedResourceUnderANewNameDropsNoLimit(t *testing.T) {
+	named := func(name, domain, node string) string {
+		return fmt.Sprintf(`{"name":%q,"domain":%q,"descriptors":[%s]}`, name, domain, node)
+	}
+	invalid := rule(1, "UNKNOWN")
+	loader := snapshotLoader{defaults: StandardDefaults}
+	steps := []struct {
+		what           string
+		resources      []string
+		rules, pending string
+	}{
+		{"b is invalid from the start", []string{named("a1", "a", rule(1, "DAY")), named("b1", "b", invalid)}, "a k: 1 per day", "b"},
+		{"b is renamed and still invalid", []string{named("a1", "a", rule(1, "DAY")), named("b2", "b", invalid)}, "a k: 1 per day", "b"},
+		{"a is renamed and broken", []string{named("a2", "a", invalid)}, "a k: 1 per day", ""},
+		{"a is renamed again", []string{named("a3", "a", invalid)}, "a k: 1 per day", ""},
+		{"a is fixed", []string{named("a4", "a", rule(4, "DAY"))}, "a k: 4 per day", ""},
+	}
+	for _, step := range steps {
+		update := loader.load(snapshotOf(t, step.resources...))
+		if update.Tree == nil {
+			t.Fatalf("%s: %s", step.what, update.Problems)
+		}
+		if got := outline(update.Tree); got != step.rules {
+			t.Errorf("%s: the rules are %q, want %q", step.what, got, step.rules)
+		}
+		if got := strings.Join(slices.Sorted(maps.Keys(update.Tree.Pending)), ","); got != step.pending {
+			t.Errorf("%s: the pending domains are %q, want %q", step.what, got, step.pending)
+		}
+	}
+}
+
 func TestDigestIgnoresOnlyOrder(t *testing.T) {
 	a := resource("a", rule(1, "DAY", `"metadata":{"p":1,"q":2,"r":3,"s":4,"t":5}`))
 	b := resource("b", rule(1, "DAY"))
