@@ -83,6 +83,7 @@ func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, scope nodeSc
 // be seen would stop the text from matching and so switch a limit off. Only one between words may be meant.
 func (l *loader) matchedText(f field) string {
 	text := l.text(f)
+	l.checkFinalLineBreak(f)
 	const message = "%s is %s: " + specialSpaceHint
 	if strings.Trim(text, specialSpaces) != text {
 		l.errorf(f.value, message, f.name, suggest.Quote(text))
@@ -90,6 +91,15 @@ func (l *loader) matchedText(f field) string {
 		l.warnf(f.value, CodeSpecialSpace, message, f.name, suggest.Quote(text))
 	}
 	return text
+}
+
+// checkFinalLineBreak reports the line break that YAML leaves at the end of text written after | or >. Envoy sends
+// none, so the text would never match.
+func (l *loader) checkFinalLineBreak(f field) {
+	isBlock := f.present() && f.value.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
+	if isBlock && strings.HasSuffix(f.value.Value, "\n") {
+		l.errorf(f.value, "%s ends in a line break, which no request has; write |- or >- in place of | or >", f.name)
+	}
 }
 
 // describeNode names a node in a message, so that it can be found in a source without line numbers, such as xDS.
@@ -106,6 +116,7 @@ func (l *loader) setRegex(f field, n *descriptors.Node) {
 	if expression == "" {
 		return
 	}
+	l.checkFinalLineBreak(f)
 	if n.Value != "" {
 		l.errorf(f.key, "a node has value or value_regex, not both; remove one")
 	}
