@@ -9,6 +9,7 @@ replicas: 2
 
 # The limit file; or use --set-file limits=limits.yaml. A change applies with no restart.
 # Its domain must be that of Envoy's filter: rls admits every request of any other domain.
+# With RLS_XDS in env, it must be "".
 limits: |
   domain: edge
   descriptors:
@@ -43,7 +44,7 @@ keySecret: ""
 tokenSecret: ""
 
 # More RLS_* variables, by name: {RLS_ON_STORE_ERROR: allow}. docs/flags.md lists them.
-# A variable in env or extraEnv replaces the one of that name that the chart sets.
+# A variable in env or extraEnv replaces the one of that name that the chart sets, except RLS_REDIS.
 env: {}
 # More variables, as in a container. Use this for those with valueFrom.
 extraEnv: []

@@ -20,7 +20,11 @@ is not commented out, empty or unlimited. `rls check` finds the other mistakes.
 {{- if not (kindIs "string" .Values.limits) }}
   {{- fail "limits must be the text of a limit file; use --set-file limits=FILE" }}
 {{- end }}
-{{- if (include "rls.givenEnv" . | fromJson).CONFIG_GRPC_XDS_SERVER_URL }}
+{{- $given := include "rls.givenEnv" . | fromJson }}
+{{- if and $given.RLS_XDS (trim .Values.limits) }}
+  {{- fail "with RLS_XDS the value limits would be ignored; set limits to \"\", or remove RLS_XDS" }}
+{{- end }}
+{{- if $given.CONFIG_GRPC_XDS_SERVER_URL }}
   {{- fail "the chart runs `rls serve`, which ignores CONFIG_GRPC_XDS_SERVER_URL and would get no limits from there; set RLS_XDS" }}
 {{- end }}
 {{- $field := `\brate_limits?["']?\s*:` }}
@@ -33,6 +37,9 @@ is not commented out, empty or unlimited. `rls check` finds the other mistakes.
 {{- end }}
 
 {{- define "rls.checkRedis" -}}
+{{- if hasKey (include "rls.givenEnv" . | fromJson) "RLS_REDIS" }}
+  {{- fail "RLS_REDIS would replace redis.url or redis.urlSecret; give the URL in one of those" }}
+{{- end }}
 {{- $url := .Values.redis.url | default "" | trim | lower }}
 {{- if and $url .Values.redis.urlSecret }}
   {{- fail "give only one of redis.url and redis.urlSecret" }}
