@@ -14,11 +14,22 @@ func (l *loader) checkNode(n *descriptors.Node, fs fields, scope nodeScope) {
 	l.checkConflicts(n, fs)
 	l.checkReplacedSiblings(n)
 	l.checkBlankValue(n, scope.blankValue)
+	l.warnOfEmptyFields(fs)
 	if value := fs.get("value"); value.present() {
 		l.checkValue(n, value)
 	}
 	if n.Key == descriptors.ReleaseTokenKey && n.Parent == n.Domain.Root {
 		l.errorf(fs.get("key").value, "a descriptor that starts with %s gives hits back and is never limited; choose another key", n.Key)
+	}
+}
+
+// warnOfEmptyFields reports a limit or a guard that is begun and not written. A null that is spelled out is left
+// alone, because generators write that for every field that they do not use.
+func (l *loader) warnOfEmptyFields(fs fields) {
+	for _, name := range []string{"rate_limit", "rate_limits", "guards"} {
+		if f := fs.get(name); f.key != nil && !f.present() && f.value.Value == "" {
+			l.warnf(f.key, CodeIgnoredField, "%s is empty, and so has no effect; fill it in, or remove it", name)
+		}
 	}
 }
 

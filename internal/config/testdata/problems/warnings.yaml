@@ -18,3 +18,5 @@ descriptors:
   - {key: h, rate_limit: {unit: day, requests_per_unit: 1, name: h}}
   - {key: wallet, value: 0xAB*}
   - {key: account}
+  - key: unfinished
+    rate_limit:
