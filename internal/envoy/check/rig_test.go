@@ -124,7 +124,7 @@ func loadLimits(t *testing.T, limits string) *descriptors.Tree {
 	if limits == "" {
 		limits = testenv.ReadFile(t, "testdata/limits.yaml")
 	}
-	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(limits)}}, descriptors.DefaultSettings)
+	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(limits)}}, config.StandardDefaults)
 	if tree == nil {
 		t.Fatal(problems)
 	}
