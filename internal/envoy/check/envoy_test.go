@@ -31,6 +31,9 @@ func TestNoLimitIsAnError(t *testing.T) {
 		"filter_enforced is 0":                      {edits: []string{"# FILTER_CONFIG", "filter_enforced: {default_value: {numerator: 0}}"}, want: noLimit},
 		"the runtime turns the filter off":          {edits: []string{"# BOOTSTRAP", runtime("ratelimit: {http_filter_enabled: 0}")}, want: noLimit},
 		"the runtime stops enforcing":               {edits: []string{"# BOOTSTRAP", runtime("ratelimit.http_filter_enforcing: 0")}, want: noLimit},
+		"a runtime value in quotes":                 {edits: []string{"# BOOTSTRAP", runtime(`ratelimit.http_filter_enabled: "0"`)}, want: noLimit},
+		"a runtime value below 1%":                  {edits: []string{"# BOOTSTRAP", runtime("ratelimit.http_filter_enforcing: 0.5")}, want: noLimit},
+		"a runtime key overrides filter_enabled":    {edits: []string{"# FILTER_CONFIG", "filter_enabled: {runtime_key: k, default_value: {numerator: 100}}", "# BOOTSTRAP", runtime("k: 0.0")}, want: noLimit},
 		"a per-route domain that no file has":       {edits: []string{"# TABLE", override("limit", perRoute("domain: shops"))}, want: "did you mean shop?"},
 		"a disabled filter":                         {edits: []string{"# FILTER_ITEM", "disabled: true"}, want: "the filter is disabled"},
 		"disabled for the route configuration":      {edits: []string{"# TABLE", override("limit", disabled)}, want: "the filter is disabled"},
@@ -128,6 +131,7 @@ func TestWorkingLimitIsNoError(t *testing.T) {
 		"numbers and booleans in other forms":       {edits: []string{"# FILTER_CONFIG", `stage: "1"`, planList, planListWith("stage: 1.0"), "deny: true", `deny: "yes"`}},
 		"well-known types as mappings":              {edits: []string{"timeout: 60s", "timeout: {seconds: 60}", "use_remote_address: true", "use_remote_address: {value: true}"}},
 		"anchors under an ignored key":              {edits: []string{planAction, "*plan", "static_resources:", "!ignore anchors: [&plan {" + planAction + "}]\nstatic_resources:"}},
+		"a negative runtime value":                  {edits: []string{"# BOOTSTRAP", runtime("ratelimit.http_filter_enabled: -1")}},
 		"a TypedStruct": {edits: []string{
 			"- name: limit", "- name: unused", "# FILTER_ITEM", "disabled: true",
 			"# AFTER_LIMIT", `- {name: limit, typed_config: {"@type": type.googleapis.com/udpa.type.v1.TypedStruct, type_url: ` + limitType + ", value: {domain: shop, timeout: 60s, " + rlsService + "}}}",

@@ -2,6 +2,8 @@ package model
 
 import (
 	"cmp"
+	"math"
+	"strconv"
 
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -53,10 +55,22 @@ func (r runtime) allowsDeprecated(field string) bool {
 // percent returns the share under a key that holds a percentage and is 100 by default.
 func (r runtime) percent(key string) Share {
 	share := Share{Fraction: 1, Setting: "the runtime key " + key}
-	if number, ok := r.values[key].GetKind().(*structpb.Value_NumberValue); ok {
-		share.Fraction = min(number.NumberValue/100, 1)
+	if number, ok := r.wholeNumber(key); ok {
+		share.Fraction = min(number/100, 1)
 	}
 	return share
+}
+
+// wholeNumber reads a key as Envoy does: a number may be in quotes, its fraction is dropped, and a negative one is ignored.
+func (r runtime) wholeNumber(key string) (number float64, ok bool) {
+	switch value := r.values[key].GetKind().(type) {
+	case *structpb.Value_NumberValue:
+		return math.Floor(value.NumberValue), value.NumberValue >= 0
+	case *structpb.Value_StringValue:
+		parsed, err := strconv.ParseFloat(value.StringValue, 64)
+		return math.Floor(parsed), err == nil && parsed >= 0
+	}
+	return 0, false
 }
 
 var denominators = map[string]float64{"HUNDRED": 100, "TEN_THOUSAND": 10_000, "MILLION": 1_000_000}
@@ -64,11 +78,11 @@ var denominators = map[string]float64{"HUNDRED": 100, "TEN_THOUSAND": 10_000, "M
 // fraction returns the share that a field sets, unless the runtime overrides it.
 func (r runtime) fraction(field string, setting *corev3.RuntimeFractionalPercent) Share {
 	key := setting.GetRuntimeKey()
-	switch value := r.values[key].GetKind().(type) {
-	case *structpb.Value_NumberValue:
+	if _, ok := r.wholeNumber(key); ok {
 		return r.percent(key)
-	case *structpb.Value_StructValue:
-		fields := value.StructValue.GetFields()
+	}
+	if value := r.values[key].GetStructValue(); value != nil {
+		fields := value.GetFields()
 		denominator := cmp.Or(denominators[fields["denominator"].GetStringValue()], 100)
 		return Share{Fraction: min(fields["numerator"].GetNumberValue()/denominator, 1), Setting: "the runtime key " + key}
 	}
