@@ -8,6 +8,10 @@ import (
 // Each of these must be an error, and a real Envoy must agree that it limits nothing.
 func TestNoLimitIsAnError(t *testing.T) {
 	const noLimit = "Envoy applies no limit"
+	fromResponse := func(typeName, rules string) []string {
+		return []string{"# BEFORE_LIMIT", httpFilter("copy", typeName, "response_rules: "+rules), planAction, metadataAction("account", "m", "user")}
+	}
+	const toUser = "{metadata_namespace: m, key: user, value: a}"
 	onHost := func(edits ...string) []string {
 		return append([]string{planRoute, plainRoute, "# HOST", planList}, edits...)
 	}
@@ -34,6 +38,8 @@ func TestNoLimitIsAnError(t *testing.T) {
 		"a runtime value in quotes":                 {edits: []string{"# BOOTSTRAP", runtime(`ratelimit.http_filter_enabled: "0"`)}, want: noLimit},
 		"a runtime value below 1%":                  {edits: []string{"# BOOTSTRAP", runtime("ratelimit.http_filter_enforcing: 0.5")}, want: noLimit},
 		"a runtime key overrides filter_enabled":    {edits: []string{"# FILTER_CONFIG", "filter_enabled: {runtime_key: k, default_value: {numerator: 100}}", "# BOOTSTRAP", runtime("k: 0.0")}, want: noLimit},
+		"metadata from a response header":           {edits: fromResponse("header_to_metadata.v3.Config", "[{header: x, on_header_missing: "+toUser+"}]"), limits: byAccount, want: "no filter before"},
+		"metadata from a response body":             {edits: fromResponse("json_to_metadata.v3.JsonToMetadata", "{rules: [{selectors: [key: x], on_missing: "+toUser+"}]}"), limits: byAccount, want: "no filter before"},
 		"a per-route domain that no file has":       {edits: []string{"# TABLE", override("limit", perRoute("domain: shops"))}, want: "did you mean shop?"},
 		"a disabled filter":                         {edits: []string{"# FILTER_ITEM", "disabled: true"}, want: "the filter is disabled"},
 		"disabled for the route configuration":      {edits: []string{"# TABLE", override("limit", disabled)}, want: "the filter is disabled"},

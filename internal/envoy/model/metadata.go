@@ -55,7 +55,7 @@ func (c *Call) findWriter(a *Action, streamDone bool) writing {
 		if f.limit == c.Filter && !streamDone {
 			earlier = false
 		}
-		w := c.route.writes(f, a)
+		w := c.route.writes(f, a, streamDone)
 		runs, offAt := c.route.levels.runs(f)
 		switch {
 		case w == unrelated:
@@ -77,7 +77,7 @@ func (c *Call) findWriter(a *Action, streamDone bool) writing {
 }
 
 // writes says whether a filter, if it runs, writes the metadata that an action reads.
-func (r *Route) writes(f *httpFilter, a *Action) writing {
+func (r *Route) writes(f *httpFilter, a *Action, streamDone bool) writing {
 	switch typed := f.config.(type) {
 	case *ratelimitv3.RateLimit:
 		if a.Name == f.limit.Namespace {
@@ -89,9 +89,9 @@ func (r *Route) writes(f *httpFilter, a *Action) writing {
 	case *jwtv3.JwtAuthentication:
 		return jwtWrites(typed, overridesOf[*jwtv3.PerRouteConfig](r.levels, f), a)
 	case *headermetadatav3.Config:
-		return headerRulesWrite(effective(r.levels, f, typed), a)
+		return headerRulesWrite(effective(r.levels, f, typed), a, streamDone)
 	case *jsonmetadatav3.JsonToMetadata:
-		return jsonRulesWrite(effective(r.levels, f, typed), a)
+		return jsonRulesWrite(effective(r.levels, f, typed), a, streamDone)
 	case *setmetadatav3.Config:
 		return setMetadataWrites(append(overridesOf[*setmetadatav3.Config](r.levels, f), typed), a)
 	}
@@ -143,8 +143,16 @@ func (a *Action) reads(pair metadataPair, kind string) bool {
 	return a.Name == cmp.Or(pair.GetMetadataNamespace(), filterNamespacePrefix+kind) && a.Path[0] == pair.GetKey()
 }
 
-func headerRulesWrite(filter *headermetadatav3.Config, a *Action) writing {
-	for _, rule := range slices.Concat(filter.GetRequestRules(), filter.GetResponseRules()) {
+// appliedRules returns the rules that a filter has applied by the time of a call.
+func appliedRules[Rule any](request, response []Rule, streamDone bool) []Rule {
+	if streamDone {
+		return slices.Concat(request, response)
+	}
+	return request
+}
+
+func headerRulesWrite(filter *headermetadatav3.Config, a *Action, streamDone bool) writing {
+	for _, rule := range appliedRules(filter.GetRequestRules(), filter.GetResponseRules(), streamDone) {
 		whenPresent := a.reads(rule.GetOnHeaderPresent(), "header_to_metadata")
 		whenMissing := a.reads(rule.GetOnHeaderMissing(), "header_to_metadata")
 		switch {
@@ -159,8 +167,8 @@ func headerRulesWrite(filter *headermetadatav3.Config, a *Action) writing {
 	return unrelated
 }
 
-func jsonRulesWrite(filter *jsonmetadatav3.JsonToMetadata, a *Action) writing {
-	for _, rule := range slices.Concat(filter.GetRequestRules().GetRules(), filter.GetResponseRules().GetRules()) {
+func jsonRulesWrite(filter *jsonmetadatav3.JsonToMetadata, a *Action, streamDone bool) writing {
+	for _, rule := range appliedRules(filter.GetRequestRules().GetRules(), filter.GetResponseRules().GetRules(), streamDone) {
 		for _, pair := range []metadataPair{rule.GetOnPresent(), rule.GetOnMissing(), rule.GetOnError()} {
 			if a.reads(pair, "json_to_metadata") {
 				return writing{presence: Sometimes}
