@@ -100,6 +100,9 @@ func (c *checker) checkDescriptors() {
 func (c *checker) checkSource(seen *source) {
 	a := seen.best.Action
 	name := metadataName(a)
+	if a.Source == model.Header {
+		name = "the header " + a.Name
+	}
 	if seen.best.Presence == model.Unchecked {
 		c.warnf(a.At, CodeUncheckedMetadata, "whether %s is set was not checked, since %s", name, seen.best.Why)
 	}

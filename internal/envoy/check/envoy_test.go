@@ -40,6 +40,7 @@ func TestNoLimitIsAnError(t *testing.T) {
 		"a runtime key overrides filter_enabled":    {edits: []string{"# FILTER_CONFIG", "filter_enabled: {runtime_key: k, default_value: {numerator: 100}}", "# BOOTSTRAP", runtime("k: 0.0")}, want: noLimit},
 		"metadata from a response header":           {edits: fromResponse("header_to_metadata.v3.Config", "[{header: x, on_header_missing: "+toUser+"}]"), limits: byAccount, want: "no filter before"},
 		"metadata from a response body":             {edits: fromResponse("json_to_metadata.v3.JsonToMetadata", "{rules: [{selectors: [key: x], on_missing: "+toUser+"}]}"), limits: byAccount, want: "no filter before"},
+		"a pseudo-header that does not exist":       {edits: []string{planAction, accountHeader, "x-account", "':host'"}, limits: byAccount, want: "the header :host is not set"},
 		"a per-route domain that no file has":       {edits: []string{"# TABLE", override("limit", perRoute("domain: shops"))}, want: "did you mean shop?"},
 		"a disabled filter":                         {edits: []string{"# FILTER_ITEM", "disabled: true"}, want: "the filter is disabled"},
 		"disabled for the route configuration":      {edits: []string{"# TABLE", override("limit", disabled)}, want: "the filter is disabled"},

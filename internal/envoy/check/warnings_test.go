@@ -38,6 +38,7 @@ func TestWarnings(t *testing.T) {
 	}{
 		"none":                         {},
 		"a header that may be absent":  {scenario{edits: []string{planAction, accountHeader}, limits: byAccount}, []config.Code{check.CodeAbsentInput}},
+		"the host header":              {scenario{edits: []string{planAction, accountHeader, "x-account", "Host"}, limits: byAccount}, nil},
 		"a fallback for its absence":   {scenario{edits: withFallback("expect_match: false, headers: [name: x-account]"), limits: byAccount}, nil},
 		"an inverted test of a value":  {scenario{edits: withFallback("headers: [{name: x-account, invert_match: true, string_match: {exact: a}}]"), limits: byAccount}, []config.Code{check.CodeAbsentInput}},
 		"a gate on a field":            {scenario{edits: withReader("key: email", "key: has_email"), limits: byAccount}, nil},

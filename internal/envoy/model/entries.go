@@ -85,9 +85,7 @@ func (c *Call) entry(d *Descriptor, a *Action) Entry {
 	case Address, SourceCluster:
 		e.Presence = Always
 	case Header:
-		if strings.HasPrefix(a.Name, ":") {
-			e.Presence = Always
-		}
+		e.setHeaderPresence()
 	case DestinationCluster:
 		e.Presence = Always
 		if c.route.Cluster != "" {
@@ -112,6 +110,17 @@ func (c *Call) entry(d *Descriptor, a *Action) Entry {
 func (e *Entry) setConstant(value string) {
 	e.Value = value
 	e.Varies = false
+}
+
+func (e *Entry) setHeaderPresence() {
+	name := e.Action.Name
+	switch {
+	case slices.Contains([]string{":authority", ":method", ":path", ":scheme", "host"}, name):
+		e.Presence = Always
+	case strings.HasPrefix(name, ":") && name != ":protocol":
+		e.Presence = Never
+		e.Why = "the pseudo-headers of a request are :authority, :method, :path and :scheme"
+	}
 }
 
 // setWrittenValue handles a value that is written in the action. A format string has no value if it expands to nothing.
