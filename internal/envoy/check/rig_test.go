@@ -208,7 +208,7 @@ func (s scenario) isLimited(t *testing.T) bool {
 	defer envoy.Kill()
 	envoy.AwaitPort(addr)
 
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+addr+"/login", strings.NewReader(`{"email":"a@example.com"}`))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+addr+"/login?a=b", strings.NewReader(`{"email":"a@example.com"}`))
 	testenv.Must(t, err)
 	request.Header.Set("x-account", "a")
 	// With proxy_100_continue, this holds the body back until the headers have reached the application.

@@ -1,8 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	localv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
@@ -77,10 +79,18 @@ func (b *builder) whyUnreachable(route *routev3.Route, earlier *matchIndex) stri
 	if earlier.fraction(route.GetMatch()) == 0 {
 		return fmt.Sprintf("the runtime_fraction of the route at %s is 0", b.At(route))
 	}
+	if isImpossiblePath(route.GetMatch()) {
+		return fmt.Sprintf("no request matches the route at %s; a path starts with / and is matched without its query", b.At(route))
+	}
 	if shadow := earlier.covering(route.GetMatch()); shadow != nil {
 		return fmt.Sprintf("the earlier route at %s takes every request of the route at %s; put the more specific route first", b.At(shadow), b.At(route))
 	}
 	return ""
+}
+
+func isImpossiblePath(match *routev3.RouteMatch) bool {
+	path := cmp.Or(match.GetPath(), match.GetPrefix(), match.GetPathSeparatedPrefix())
+	return path != "" && (!strings.HasPrefix(path, "/") || strings.Contains(path, "?"))
 }
 
 // perCluster returns a copy of a route for each of its weighted clusters, or else the route alone.
