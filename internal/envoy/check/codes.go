@@ -16,6 +16,7 @@ const (
 	CodeIgnoredOverride     config.Code = "ignored-override"
 	CodeLiteralFormat       config.Code = "literal-format"
 	CodeLostRelease         config.Code = "lost-release"
+	CodeNeverCounted        config.Code = "never-counted"
 	CodeNeverDenies         config.Code = "never-denies"
 	CodePartialBody         config.Code = "partial-body"
 	CodePartlyEnforced      config.Code = "partly-enforced"
@@ -44,7 +45,7 @@ var uncheckedCodes = []config.Code{CodeUncheckedExtension, CodeUncheckedMetadata
 // Codes lists the codes of the warnings about Envoy's configuration.
 var Codes = slices.Concat(uncheckedCodes, []config.Code{
 	CodeAbsentInput, CodeChosenAddress, CodeFailsOpen, CodeHiddenHostLimits, CodeIgnoredOverride, CodeLiteralFormat,
-	CodeLostRelease, CodeNeverDenies, CodePartialBody, CodePartlyEnforced, CodePathCase, CodePathNormalization,
+	CodeLostRelease, CodeNeverCounted, CodeNeverDenies, CodePartialBody, CodePartlyEnforced, CodePathCase, CodePathNormalization,
 	CodePathParameters, CodePathTrailingSlash, CodePostpaidCost, CodeRawPath, CodeReaderFailsOpen, CodeReleaseDetails,
 	CodeRequestType, CodeUnlimitedRoute, CodeUnmatchedDescriptor, CodeUnreachedDomain, CodeUnreachedRule, CodeUnsentDescriptor,
 })

@@ -54,6 +54,8 @@ type ruleUse struct {
 	// beforeRequest is the first that Envoy asks about before the request, and so can deny it.
 	beforeRequest *model.Descriptor
 	afterRequest  *model.Descriptor
+	// counted is set if any of them can add to the rule's count.
+	counted bool
 	// released is set if some route gives the rule's slots back.
 	released bool
 }
@@ -66,6 +68,10 @@ func (c *checker) useOf(rule *descriptors.Node) *ruleUse {
 }
 
 func (u *ruleUse) add(d *model.Descriptor) {
+	isFree := d.Cost.GetNumber() != nil && d.Cost.GetNumber().GetValue() == 0
+	if !isFree && !d.Cost.GetIsNegativeHits() {
+		u.counted = true
+	}
 	if d.OnStreamDone {
 		u.afterRequest = cmp.Or(u.afterRequest, d)
 	} else {
@@ -217,6 +223,9 @@ func (c *checker) checkRules() {
 		case use.beforeRequest == nil:
 			c.warnf(use.afterRequest.At, CodeNeverDenies,
 				"the rule at %s is counted but never denies, since Envoy ignores the answer to apply_on_stream_done; send the descriptor before the request too", rule.At)
+		case !use.counted:
+			c.warnf(use.beforeRequest.At, CodeNeverCounted,
+				"Envoy never adds to the rule at %s, since every hits_addend for it is 0 or negative; unless another caller reports the cost, send it with apply_on_stream_done", rule.At)
 		case rule.Settings.ReleaseOn != "" && !use.released:
 			c.errorf(use.beforeRequest.At, "the rule at %s has release_on, but no route that reaches it sends its %s and %s, so no slot comes back; add a descriptor with apply_on_stream_done",
 				rule.At, service.ReleaseTokenKey, service.ReleaseStatusKey)

@@ -31,6 +31,13 @@ func TestWarnings(t *testing.T) {
 		fallback := "header_value_match: {descriptor_key: account, descriptor_value: none, " + fields + "}"
 		return []string{planAction, accountHeader + "], actions: [" + fallback}
 	}
+	withCosts := func(costs ...string) []string {
+		var items []string
+		for _, cost := range costs {
+			items = append(items, "{actions: ["+planAction+"], "+cost+"}")
+		}
+		return []string{planRoute, plainRoute, "# FILTER_CONFIG", "rate_limits: [" + strings.Join(items, ", ") + "]"}
+	}
 	const format = "generic_key: {descriptor_key: account, descriptor_value: '%REQ(x-account)%'}"
 	for name, c := range map[string]struct {
 		scenario
@@ -51,6 +58,9 @@ func TestWarnings(t *testing.T) {
 		"a format that is not on":      {scenario{edits: []string{planAction, format}, limits: byAccount}, []config.Code{check.CodeLiteralFormat}},
 		"a format that is on":          {scenario{edits: []string{planAction, format, "# BOOTSTRAP", runtime(model.FormatFeature + ": true")}, limits: byAccount}, []config.Code{check.CodeAbsentInput}},
 		"a count that never denies":    {scenario{edits: []string{"free}]]", "free}], {apply_on_stream_done: true, actions: [remote_address: {}]}]"}, limits: strings.Replace(planAndOther, "generic_key, rate_limit: {unlimited: true}", "remote_address, rate_limit: {unit: day, requests_per_unit: 1}", 1)}, []config.Code{check.CodeNeverDenies}},
+		"only a look":                  {scenario{edits: withCosts("hits_addend: {number: 0}")}, []config.Code{check.CodeNeverCounted}},
+		"only a refund":                {scenario{edits: withCosts("hits_addend: {number: 1, is_negative_hits: true}")}, []config.Code{check.CodeNeverCounted}},
+		"a look, and a cost later":     {scenario{edits: withCosts("hits_addend: {number: 0}", "hits_addend: {number: 5}, apply_on_stream_done: true")}, nil},
 		"a partial body":               {scenario{edits: withReader("BUFFERED", "BUFFERED_PARTIAL", "key: email", "key: has_email"), limits: byAccount}, []config.Code{check.CodePartialBody}},
 		"a reader that fails open":     {scenario{edits: withReader("key: email", "key: has_email", "# ROUTE", readerOverride("overrides: {failure_mode_allow: true}")), limits: byAccount}, []config.Code{check.CodeReaderFailsOpen}},
 		"half enforced":                {scenario{edits: []string{"# FILTER_CONFIG", "filter_enforced: {default_value: {numerator: 50}}"}}, []config.Code{check.CodePartlyEnforced}},
