@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	goruntime "runtime"
 	"strings"
 	"testing"
 
@@ -169,6 +170,26 @@ func TestEnvoyFilters(t *testing.T) {
 		for _, set := range files {
 			wantError(t, run(t, "", set...), want)
 		}
+	}
+}
+
+func TestWorkGrowsLinearlyWithPatches(t *testing.T) {
+	allocated := func(routes int) uint64 {
+		patches := []string{filterPatch("INSERT_BEFORE", "shop")}
+		for i := range routes {
+			match := fmt.Sprintf("routeConfiguration: {vhost: {route: {name: r%d}}}", i)
+			patches = append(patches, mergePatch("HTTP_ROUTE", match, "route: {"+planList+"}"))
+		}
+		var before, after goruntime.MemStats
+		goruntime.ReadMemStats(&before)
+		wantWarnings(t, run(t, "", envoyFilter("shop", "", strings.Join(patches, ", "))))
+		goruntime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	few := allocated(200)
+	many := allocated(2000)
+	if many > 15*few {
+		t.Errorf("ten times the patches allocate %d times the memory", many/few)
 	}
 }
 

@@ -118,8 +118,14 @@ func (b *builder) addOverlaps(w *workloads) {
 			filterPatches = append(filterPatches, p)
 		}
 	}
+	// Many patches can have one scope, so each scope is handled once, at its first patch with descriptors.
+	handled := map[string]bool{}
 	for _, p := range w.patches {
-		if !b.addsDescriptors(p) || slices.ContainsFunc(w.patchesFor(p.scope), b.addsLimitFilter) {
+		if !b.addsDescriptors(p) || handled[p.scope.key()] {
+			continue
+		}
+		handled[p.scope.key()] = true
+		if slices.ContainsFunc(w.patchesFor(p.scope), b.addsLimitFilter) {
 			continue
 		}
 		var nested, possible []scope
