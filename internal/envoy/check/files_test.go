@@ -42,6 +42,15 @@ func TestMissingRoutesMayTurnFiltersOn(t *testing.T) {
 	wantWarnings(t, run(t, byAccount, lds), check.CodeUncheckedResource, check.CodeUncheckedMetadata)
 }
 
+func TestResourceThatAnotherReplacesIsReportedAsUnchecked(t *testing.T) {
+	after := func(first string) check.Report {
+		return run(t, "", first, splitFile(t, "bootstrap"), splitFile(t, "lds"), splitFile(t, "rds"), splitFile(t, "cds"))
+	}
+	wantWarnings(t, after(splitFile(t, "rds")))
+	wantWarnings(t, after(splitFile(t, "rds", "free", "paid")), check.CodeUncheckedResource)
+	wantWarnings(t, after(splitFile(t, "cds", http2, "")), check.CodeUncheckedResource)
+}
+
 func TestFragmentIsReportedAsUnchecked(t *testing.T) {
 	whole := scenario{}.envoyFile(t)
 	for _, fragment := range []string{limitFilter("second", "domain: shop"), planRoute} {

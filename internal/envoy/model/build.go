@@ -70,6 +70,10 @@ func Build(sources []config.Source) (*Model, config.Problems) {
 		b.model.Incomplete = true
 		b.gap(at, MissingResource, "this was not checked, since it is not inside a bootstrap, a listener, a route configuration or an EnvoyFilter")
 	}
+	for _, at := range l.replaced {
+		b.model.Incomplete = true
+		b.gap(at, MissingResource, "this was not checked, since a later resource has the same name; check the files of each Envoy separately")
+	}
 	b.explainWithheld()
 	b.collectStrayOverrides()
 	return b.model, problems

@@ -55,6 +55,8 @@ type loader struct {
 	patches []*patch
 	// fragments are the positions of rate limit settings that are outside any resource.
 	fragments []descriptors.Position
+	// replaced are the positions of loose resources that differ from a later one of the same type and name.
+	replaced []descriptors.Position
 }
 
 func (l *loader) read(source config.Source) {
@@ -89,14 +91,11 @@ func (l *loader) search(v *config.Value, into *resources) {
 	case isResource(v, "Listener", "filter_chains", "default_filter_chain"):
 		into.listeners = append(into.listeners, decode[listenerv3.Listener](l.reader, v))
 	case isResource(v, "RouteConfiguration", "virtual_hosts"):
-		table := decode[routev3.RouteConfiguration](l.reader, v)
-		into.tables[table.GetName()] = table
+		addNamed(l, into, into.tables, decode[routev3.RouteConfiguration](l.reader, v))
 	case isResource(v, "Cluster", "load_assignment", "eds_cluster_config"):
-		cluster := decode[clusterv3.Cluster](l.reader, v)
-		into.clusters[cluster.GetName()] = cluster
+		addNamed(l, into, into.clusters, decode[clusterv3.Cluster](l.reader, v))
 	case isResource(v, "TypedExtensionConfig"):
-		extension := decode[corev3.TypedExtensionConfig](l.reader, v)
-		into.extensions[extension.GetName()] = extension
+		addNamed(l, into, into.extensions, decode[corev3.TypedExtensionConfig](l.reader, v))
 	case v.Get("rate_limit_service") != nil || isRateLimitsItem(v):
 		l.fragments = append(l.fragments, v.At)
 	default:
@@ -106,6 +105,20 @@ func (l *loader) search(v *config.Value, into *resources) {
 			}
 		}
 	}
+}
+
+type namedResource interface {
+	proto.Message
+	GetName() string
+}
+
+// addNamed adds a resource to byName, which is one of the maps of into.
+func addNamed[R namedResource](l *loader, into *resources, byName map[string]R, resource R) {
+	earlier, exists := byName[resource.GetName()]
+	if exists && into == l.loose && !proto.Equal(earlier, resource) {
+		l.replaced = append(l.replaced, l.reader.At(earlier))
+	}
+	byName[resource.GetName()] = resource
 }
 
 // isRateLimitsItem tells an item of Envoy's rate_limits from one of a limit file's, which has no actions.
