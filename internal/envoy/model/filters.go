@@ -54,7 +54,7 @@ func (b *builder) httpFilters(written []*hcmv3.HttpFilter, chain *Chain) []*http
 			f.limit = b.newFilter(f.name, typed, chain.Manager)
 			f.idle = whyIdle(f.limit, chain.Manager)
 			chain.Filters = append(chain.Filters, f.limit)
-			b.list(typed, typed.GetRateLimits(), inFilter, "its filter has no route")
+			b.addList(typed, typed.GetRateLimits(), inFilter, "its filter has no route")
 			if afterRouter {
 				b.refuse(f.at, "Envoy refuses a filter that comes after the router; put this one before it")
 			}

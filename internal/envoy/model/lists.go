@@ -42,22 +42,17 @@ type list struct {
 	usedLocally bool
 }
 
-// list returns the list that owner has, or nil if that is empty.
-func (b *builder) list(owner proto.Message, items []*routev3.RateLimit, where listPlace, unused string) *list {
-	if len(items) == 0 {
-		return nil
+// addList records the list that owner has, unless it is empty or already recorded.
+func (b *builder) addList(owner proto.Message, items []*routev3.RateLimit, where listPlace, unused string) {
+	if len(items) == 0 || b.lists[owner] != nil {
+		return
 	}
-	l := b.lists[owner]
-	if l != nil {
-		return l
-	}
-	l = &list{at: b.At(items[0]), typed: where.typed, byFilter: map[*httpFilter][]*Descriptor{}, unused: cmp.Or(unused, "no route uses its list")}
+	l := &list{at: b.At(items[0]), typed: where.typed, byFilter: map[*httpFilter][]*Descriptor{}, unused: cmp.Or(unused, "no route uses its list")}
 	for _, item := range items {
 		l.descriptors = append(l.descriptors, b.descriptor(item, where))
 	}
 	b.lists[owner] = l
 	b.listOrder = append(b.listOrder, l)
-	return l
 }
 
 func (b *builder) descriptor(written *routev3.RateLimit, where listPlace) *Descriptor {

@@ -95,7 +95,7 @@ func (b *builder) level(written map[string]*anypb.Any, where listPlace, filters 
 		case *ratelimitv3.RateLimitPerRoute:
 			b.validate(typed)
 			why := whyStray(key, "ratelimit", filters)
-			b.list(typed, typed.GetRateLimits(), where, why)
+			b.addList(typed, typed.GetRateLimits(), where, why)
 			if len(typed.GetRateLimits()) == 0 {
 				b.recordUse(packed, why)
 			}

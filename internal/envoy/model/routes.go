@@ -24,7 +24,7 @@ func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.
 	}
 	tableLevels := levels{}.under(b.level(table.GetTypedPerFilterConfig(), inSharedOverride, filters))
 	for _, host := range table.GetVirtualHosts() {
-		b.list(host, host.GetRateLimits(), inHost, unused)
+		b.addList(host, host.GetRateLimits(), inHost, unused)
 		hostLevels := tableLevels.under(b.level(host.GetTypedPerFilterConfig(), inSharedOverride, filters))
 		earlier := newMatchIndex(b.runtime)
 		routes := host.GetRoutes()
@@ -32,7 +32,7 @@ func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.
 			routes = []*routev3.Route{unknownRoute}
 		}
 		for _, written := range routes {
-			b.list(written.GetRoute(), written.GetRoute().GetRateLimits(), inRoute, unused)
+			b.addList(written.GetRoute(), written.GetRoute().GetRateLimits(), inRoute, unused)
 			route := Route{Table: table, Host: host, Config: written, filters: filters, runtime: b.runtime}
 			route.levels = hostLevels.under(b.level(written.GetTypedPerFilterConfig(), inRouteOverride, filters))
 			route.Unreachable = b.whyUnreachable(written, earlier)
