@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"path/filepath"
+	goruntime "runtime"
 	"strings"
 	"testing"
 
@@ -39,6 +40,15 @@ func TestMissingRoutesMayTurnFiltersOn(t *testing.T) {
 	list := "rate_limits: [actions: [" + metadataAction("account, default_value: none", "rls", "email") + "]]"
 	lds := splitFile(t, "lds", "- name: limit", offByDefault+"\n        - name: limit\n          disabled: true", "domain: shop", "domain: shop\n            "+list)
 	wantWarnings(t, run(t, byAccount, lds), check.CodeUncheckedResource, check.CodeUncheckedMetadata)
+}
+
+func TestResourceThatAnotherReplacesIsReportedAsUnchecked(t *testing.T) {
+	after := func(first string) check.Report {
+		return run(t, "", first, splitFile(t, "bootstrap"), splitFile(t, "lds"), splitFile(t, "rds"), splitFile(t, "cds"))
+	}
+	wantWarnings(t, after(splitFile(t, "rds")))
+	wantWarnings(t, after(splitFile(t, "rds", "free", "paid")), check.CodeUncheckedResource)
+	wantWarnings(t, after(splitFile(t, "cds", http2, "")), check.CodeUncheckedResource)
 }
 
 func TestFragmentIsReportedAsUnchecked(t *testing.T) {
@@ -169,6 +179,26 @@ func TestEnvoyFilters(t *testing.T) {
 		for _, set := range files {
 			wantError(t, run(t, "", set...), want)
 		}
+	}
+}
+
+func TestWorkGrowsLinearlyWithPatches(t *testing.T) {
+	allocated := func(routes int) uint64 {
+		patches := []string{filterPatch("INSERT_BEFORE", "shop")}
+		for i := range routes {
+			match := fmt.Sprintf("routeConfiguration: {vhost: {route: {name: r%d}}}", i)
+			patches = append(patches, mergePatch("HTTP_ROUTE", match, "route: {"+planList+"}"))
+		}
+		var before, after goruntime.MemStats
+		goruntime.ReadMemStats(&before)
+		wantWarnings(t, run(t, "", envoyFilter("shop", "", strings.Join(patches, ", "))))
+		goruntime.ReadMemStats(&after)
+		return after.TotalAlloc - before.TotalAlloc
+	}
+	few := allocated(200)
+	many := allocated(2000)
+	if many > 15*few {
+		t.Errorf("ten times the patches allocate %d times the memory", many/few)
 	}
 }
 

@@ -124,7 +124,7 @@ func loadLimits(t *testing.T, limits string) *descriptors.Tree {
 	if limits == "" {
 		limits = testenv.ReadFile(t, "testdata/limits.yaml")
 	}
-	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(limits)}}, descriptors.DefaultSettings)
+	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(limits)}}, config.StandardDefaults)
 	if tree == nil {
 		t.Fatal(problems)
 	}
@@ -208,7 +208,7 @@ func (s scenario) isLimited(t *testing.T) bool {
 	defer envoy.Kill()
 	envoy.AwaitPort(addr)
 
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+addr+"/login", strings.NewReader(`{"email":"a@example.com"}`))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+addr+"/login?a=b", strings.NewReader(`{"email":"a@example.com"}`))
 	testenv.Must(t, err)
 	request.Header.Set("x-account", "a")
 	// With proxy_100_continue, this holds the body back until the headers have reached the application.

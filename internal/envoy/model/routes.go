@@ -1,8 +1,10 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	localv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/local_ratelimit/v3"
@@ -22,7 +24,7 @@ func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.
 	}
 	tableLevels := levels{}.under(b.level(table.GetTypedPerFilterConfig(), inSharedOverride, filters))
 	for _, host := range table.GetVirtualHosts() {
-		b.list(host, host.GetRateLimits(), inHost, unused)
+		b.addList(host, host.GetRateLimits(), inHost, unused)
 		hostLevels := tableLevels.under(b.level(host.GetTypedPerFilterConfig(), inSharedOverride, filters))
 		earlier := newMatchIndex(b.runtime)
 		routes := host.GetRoutes()
@@ -30,7 +32,7 @@ func (b *builder) addRoutes(chain *Chain, filters []*httpFilter, table *routev3.
 			routes = []*routev3.Route{unknownRoute}
 		}
 		for _, written := range routes {
-			b.list(written.GetRoute(), written.GetRoute().GetRateLimits(), inRoute, unused)
+			b.addList(written.GetRoute(), written.GetRoute().GetRateLimits(), inRoute, unused)
 			route := Route{Table: table, Host: host, Config: written, filters: filters, runtime: b.runtime}
 			route.levels = hostLevels.under(b.level(written.GetTypedPerFilterConfig(), inRouteOverride, filters))
 			route.Unreachable = b.whyUnreachable(written, earlier)
@@ -77,10 +79,18 @@ func (b *builder) whyUnreachable(route *routev3.Route, earlier *matchIndex) stri
 	if earlier.fraction(route.GetMatch()) == 0 {
 		return fmt.Sprintf("the runtime_fraction of the route at %s is 0", b.At(route))
 	}
+	if isImpossiblePath(route.GetMatch()) {
+		return fmt.Sprintf("no request matches the route at %s; a path starts with / and is matched without its query", b.At(route))
+	}
 	if shadow := earlier.covering(route.GetMatch()); shadow != nil {
 		return fmt.Sprintf("the earlier route at %s takes every request of the route at %s; put the more specific route first", b.At(shadow), b.At(route))
 	}
 	return ""
+}
+
+func isImpossiblePath(match *routev3.RouteMatch) bool {
+	path := cmp.Or(match.GetPath(), match.GetPrefix(), match.GetPathSeparatedPrefix())
+	return path != "" && (!strings.HasPrefix(path, "/") || strings.Contains(path, "?"))
 }
 
 // perCluster returns a copy of a route for each of its weighted clusters, or else the route alone.
