@@ -3,73 +3,81 @@
 domain: edge
 response_headers: true # RateLimit-Limit, -Remaining and -Reset on every answer
 
-keys: # all spellings of one thing share a counter; remote_address is of type ip already
-  wallet: wallet
-  account: email
-  recipient_hash: email
-  path: path
+keys: # where each value comes from, and how it is read; remote_address is the client's address already
+  wallet: {type: wallet, from: claim.wallet}
+  user: {from: claim.sub}
+  account: {type: email, from: body.email}
+  recipient_hash: {type: email, from: body.email, optional: true}
+  path: {type: path, from: path}
 
 descriptors:
   # 1. A members' site. Before sign-in it counts by address, and after it by verified wallet.
   - key: route
     value: nonce
+    requests: [GET /api/auth/nonce/*]
     descriptors:
-      - key: remote_address
-        rate_limit: {unit: minute, requests_per_unit: 30}
+      - {key: remote_address, rate_limit: 30/minute}
   - key: route
     value: verify
+    requests: [POST /api/auth/verify/*]
     descriptors:
-      - key: remote_address
-        rate_limit: {unit: minute, requests_per_unit: 10}
+      - {key: remote_address, rate_limit: 10/minute}
   - key: route
     value: submitApplication
+    requests: [POST /api/actions/submitApplication/*]
     descriptors:
-      - key: wallet
-        rate_limit: {unit: day, requests_per_unit: 5}
+      - {key: wallet, rate_limit: 5/day}
   - key: route
     value: checkin
+    requests: [POST /api/actions/checkin/*]
     descriptors:
-      - key: wallet
-        rate_limit: {unit: day, requests_per_unit: 20}
+      - {key: wallet, rate_limit: 20/day}
   - key: route
     value: transitionApplication
+    requests: [POST /api/actions/transitionApplication/*]
     descriptors:
-      - key: wallet
-        rate_limit: {unit: hour, requests_per_unit: 120}
+      - {key: wallet, rate_limit: 120/hour}
 
   # 2. An API.
   - key: route
     value: login
+    requests: [POST /api/login/*]
     descriptors:
-      - key: remote_address
-        rate_limit: {unit: minute, requests_per_unit: 5}
-      - key: account
-        rate_limit: {unit: minute, requests_per_unit: 5}
-      - key: account
-        value: unreadable # a body that decoders might read differently is refused
-        rate_limit: {unit: minute, requests_per_unit: 0}
+      - {key: remote_address, rate_limit: 5/minute}
+      - {key: account, rate_limit: 5/minute}
+      - {key: account, value: unreadable, rate_limit: 0/minute} # a body that decoders might read differently
   - key: route
     value: ai
+    requests: [POST /api/ai/*]
     descriptors:
-      - key: user
-        rate_limit: {unit: hour, requests_per_unit: 20}
+      - {key: user, rate_limit: 20/hour}
   - key: route
-    value: api # the rest of /api/
+    value: api
+    requests: [/api/*] # the rest of /api, because the patterns above are more specific
     descriptors:
       - key: remote_address
+        rate_limit: 300/minute # on all paths together
         descriptors:
-          - key: path
-            rate_limit: {unit: second, unit_multiplier: 60, requests_per_unit: 10}
+          - {key: path, rate_limit: 10/60s}
 
   # 3. An e-mail budget in front of Supabase Auth, which sends all mail from one bucket.
   - key: sends_mail
-    release_on: [4xx, 5xx] # the auth server said no, so no mail went out
+    value: "true"
+    requests:
+      - {match: POST /auth/v1/signup/*, if: recipient_hash} # drop it if confirmations are off
+      - {match: POST /auth/v1/recover/*, if: recipient_hash}
+      - {match: POST /auth/v1/otp/*, if: recipient_hash}
+      - {match: POST /auth/v1/magiclink/*, if: recipient_hash}
+      - {match: PUT /auth/v1/user/*, if: recipient_hash, release: false}
+      - POST /auth/v1/resend/*
+      - GET /auth/v1/reauthenticate/*
+    release_on: [4xx] # the auth server said no, so no mail went out
     deny_response:
       headers: {content-type: application/json}
       body: '{"code":429,"error_code":"over_email_send_rate_limit","msg":"Try again in ${retry_after} seconds"}'
     descriptors:
       - key: remote_address
-        rate_limit: {unit: hour, requests_per_unit: 5}
+        rate_limit: 5/hour
         guards: {budget: 100, min_clients: 10} # this file is refused if fewer clients could empty the bucket
-      - key: recipient_hash
-        rate_limit: {unit: second, unit_multiplier: 60, requests_per_unit: 1}
+      - {key: recipient_hash, rate_limit: 1/60s}
+      - {key: recipient_hash, value: unreadable, rate_limit: 1/60s}

@@ -14,6 +14,12 @@ import (
 	"rls/internal/service"
 )
 
+// descriptorArgs is a descriptor on the command line.
+type descriptorArgs struct {
+	Domain  string   `arg:"" help:"The descriptor's domain."`
+	Entries []string `arg:"" name:"key=value" sep:"none" help:"The descriptor's entries, in order."`
+}
+
 type counterCmd struct {
 	Get   counterGetCmd   `cmd:"" help:"Show what a client has used, and what it has left."`
 	Reset counterResetCmd `cmd:"" help:"Give a client its whole limit back."`

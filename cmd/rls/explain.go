@@ -1,27 +1,42 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
 	"rls/internal/descriptors"
 )
 
-// descriptorArgs is a descriptor on the command line.
-type descriptorArgs struct {
-	Domain  string   `arg:"" help:"The descriptor's domain."`
-	Entries []string `arg:"" name:"key=value" sep:"none" help:"The descriptor's entries, in order."`
-}
-
 type explainCmd struct {
-	descriptorArgs
-	Config string `default:"${config_path}" help:"A limit file, or a directory of them."`
+	Domain       string   `arg:"" optional:"" help:"The descriptor's domain. With --request, it can be left out if only one domain has requests."`
+	Entries      []string `arg:"" optional:"" name:"key=value" sep:"none" help:"The descriptor's entries, in order."`
+	Config       string   `default:"${config_path}" help:"A limit file, or a directory of them."`
+	requestFlags `group:"A request, in place of a descriptor"`
 	jsonFlag
 	limitFlags
 }
 
 func (explainCmd) Help() string {
-	return "It exits 1 if the descriptor reaches no rule.\n\nExample:\n\n  rls explain edge route=login remote_address=192.0.2.1"
+	return `It exits 1 if no rule is reached.
+
+Examples:
+
+  rls explain --request 'POST /api/login' --body '{"email":"a@example.com"}'
+  rls explain edge route=login remote_address=192.0.2.1`
+}
+
+// Validate makes a command line that describes neither a descriptor nor a request, or both, a usage error.
+func (c *explainCmd) Validate() error {
+	switch {
+	case c.Request != "" && len(c.Entries) > 0:
+		return errors.New("give --request or key=value entries, not both")
+	case c.Request == "" && c.hasDetails():
+		return errors.New("--header, --body, --address and --claim go only with --request")
+	case c.Request == "" && len(c.Entries) == 0:
+		return errors.New("give --request, or a domain and key=value entries")
+	}
+	return nil
 }
 
 func (c *explainCmd) Run(out *console) error {
@@ -34,7 +49,18 @@ func (c *explainCmd) Run(out *console) error {
 		printProblems(out.stderr, problems)
 		return errReported
 	}
-	return out.report(c.jsonFlag, explainResult{tree.Explain(c.Domain, entries)})
+	if c.Request == "" {
+		return out.report(c.jsonFlag, explainResult{tree.Explain(c.Domain, entries)})
+	}
+	request, err := c.parseRequest()
+	if err != nil {
+		return err
+	}
+	domain, err := tree.PickDomain(c.Domain)
+	if err != nil {
+		return err
+	}
+	return out.report(c.jsonFlag, requestResult{tree.ExplainRequest(domain.Name, &request)})
 }
 
 type explainResult struct{ descriptors.Explanation }
@@ -42,6 +68,11 @@ type explainResult struct{ descriptors.Explanation }
 func (r explainResult) succeeded() bool { return r.Rule != nil }
 
 func (r explainResult) printText(out *console) {
+	out.printf("%s\n", bold(r.Domain))
+	r.printOutcome(out)
+}
+
+func (r explainResult) printOutcome(out *console) {
 	r.printSteps(out)
 	if r.Rule != nil {
 		out.printRule(green("rule"), r.Rule)
@@ -57,7 +88,6 @@ func (r explainResult) printText(out *console) {
 // printSteps prints each entry with the node that it matched. If there is no rule, it highlights the
 // first entry that matched nothing.
 func (r explainResult) printSteps(out *console) {
-	out.printf("%s\n", bold(r.Domain))
 	for i, step := range r.Steps {
 		line := strings.Repeat("  ", i+1) + step.Key + "=" + step.Value
 		if step.ReadAs != "" {
@@ -67,6 +97,8 @@ func (r explainResult) printSteps(out *console) {
 		switch {
 		case step.At != nil:
 			out.printf("%s -> %s  %s\n", line, step.Node, faint(step.At))
+		case r.Rule != nil && step.Key == descriptors.AbsentAddressKey:
+			out.printf("%s -> a counter for each address, because a value is absent\n", line)
 		case r.Rule == nil && previousMatched:
 			out.printf("%s -> %s\n", line, red("nothing"))
 		default:
@@ -77,6 +109,9 @@ func (r explainResult) printSteps(out *console) {
 
 func (c *console) printSettings(s *descriptors.Settings) {
 	text := fmt.Sprintf("algorithm: %s, response_headers: %t, on_store_error: %s, cost: %s", s.Algorithm, s.ResponseHeaders, s.OnStoreError, s.Cost)
+	if s.Timezone.Location != nil {
+		text += ", timezone: " + s.Timezone.String()
+	}
 	if s.ReleaseOn != "" {
 		text += fmt.Sprintf(", release_on: [%s]", s.ReleaseOn)
 	}

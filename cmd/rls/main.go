@@ -20,7 +20,7 @@ type cli struct {
 	Serve   serveCmd         `cmd:"" default:"withargs" help:"Run the service. This is what rls does with no command."`
 	Init    initCmd          `cmd:"" help:"Write a limit file, its tests and an Envoy configuration to start from."`
 	Check   checkCmd         `cmd:"" help:"Find the mistakes in limit files, and in Envoy's use of them."`
-	Explain explainCmd       `cmd:"" help:"Show the rule that a descriptor reaches, or why it reaches none."`
+	Explain explainCmd       `cmd:"" help:"Show the rules that a request or a descriptor reaches, or why it reaches none."`
 	Test    testCmd          `cmd:"" help:"Run the scenarios of *_test.yaml files on a virtual clock."`
 	Counter counterCmd       `cmd:"" help:"Inspect or unblock one client of a running service."`
 	Version kong.VersionFlag `help:"Print the version." env:"-"`

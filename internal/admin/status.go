@@ -45,6 +45,7 @@ type statusResponse struct {
 	Rules     int                `json:"rules"`
 	Denied    []telemetry.Sample `json:"denied"`
 	Unmatched []unmatchedSample  `json:"unmatched"`
+	Skipped   []telemetry.Skips  `json:"skipped"`
 }
 
 // unmatchedSample is a descriptor that matches no rule, with the reason.
@@ -56,6 +57,7 @@ type unmatchedSample struct {
 
 func (o Options) status(*http.Request) (statusResponse, error) {
 	response := statusResponse{State: o.State(), Denied: o.Metrics.Activity.MostDenied(maxListedSamples)}
+	response.Skipped = o.Metrics.Requests.RecentSkips()
 	tree := o.Service.Tree()
 	if tree == nil {
 		return response, nil

@@ -13,6 +13,10 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
+	"rls/internal/payload"
 )
 
 const (
@@ -28,10 +32,15 @@ type Server struct {
 	// OnUntrustedHop, if not nil, is called for a request that came through a proxy which Envoy does not trust, or
 	// that claims so.
 	OnUntrustedHop func()
+	// Tree returns the limits in force, or nil.
+	Tree func() *descriptors.Tree
 }
 
 // Process handles the stream of messages that Envoy sends for one HTTP request.
 func (s Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
+	if domain := metadata.ValueFromIncomingContext(stream.Context(), facts.DomainMetadata); len(domain) > 0 {
+		return s.processRouted(stream, domain[0])
+	}
 	var r request
 	for _, list := range metadata.ValueFromIncomingContext(stream.Context(), FieldsMetadata) {
 		r.fieldNames = append(r.fieldNames, strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })...)
@@ -60,7 +69,7 @@ func (s Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 // request is the state of one HTTP request.
 type request struct {
 	fieldNames []string
-	body       body
+	body       payload.Body
 	chunkCount int
 }
 
@@ -88,32 +97,35 @@ func (r *request) handle(message *extproc.ProcessingRequest) *extproc.Processing
 }
 
 func (r *request) recordHeaders(headers *extproc.HttpHeaders) {
-	var contentTypes []string
+	var contentTypes, encodings []string
 	for _, h := range headers.GetHeaders().GetHeaders() {
 		switch strings.ToLower(h.GetKey()) {
 		case "content-type":
 			contentTypes = append(contentTypes, headerValue(h))
 		case "content-encoding":
-			encoding := strings.TrimSpace(headerValue(h))
-			if encoding != "" && !strings.EqualFold(encoding, "identity") {
-				r.body.compressed = true
-			}
+			encodings = append(encodings, headerValue(h))
 		}
 	}
-	r.body.contentType = strings.Join(contentTypes, ",")
+	r.body = payload.NewBody(contentTypes, encodings)
 }
 
 func (r *request) recordChunk(data []byte) {
-	r.body.data = data
+	r.body.Data = data
 	r.chunkCount++
 }
 
 func (r *request) fieldValues() map[string]string {
-	values := r.body.extract(r.fieldNames)
-	if r.chunkCount > 1 {
-		// Envoy is streaming the body instead of buffering it, so no chunk is the whole body.
-		for _, name := range r.fieldNames {
-			values[name] = Unreadable
+	fields := make([]payload.Field, len(r.fieldNames))
+	for i, name := range r.fieldNames {
+		fields[i] = descriptors.KeyType{Kind: descriptors.Email}.Field(name)
+	}
+	values := map[string]string{}
+	for i, value := range r.body.Read(fields) {
+		// With several chunks, Envoy is streaming the body instead of buffering it, so none is the whole body.
+		if value.Unreadable || r.chunkCount > 1 {
+			values[fields[i].Name] = descriptors.UnreadableValue
+		} else if value.Text != "" {
+			values[fields[i].Name] = descriptors.HashEmail(value.Text)
 		}
 	}
 	return values

@@ -25,7 +25,9 @@ func (a *allowedFields) has(name string) bool { return slices.Contains(a.names, 
 
 var (
 	// inheritedNames are the fields of descriptors.Settings, which a node passes on to its children.
-	inheritedNames = []string{"algorithm", "response_headers", "retry_after", "deny_response", "release_on", "on_store_error", "cost"}
+	inheritedNames = []string{
+		"algorithm", "timezone", "response_headers", "retry_after", "deny_response", "release_on", "on_store_error", "cost",
+	}
 
 	fileFields = &allowedFields{
 		what:         "a limit file",
@@ -37,26 +39,32 @@ var (
 		what:  "an item of descriptors",
 		where: "on a node, beside key",
 		names: append([]string{
-			"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits", "exempt", "guards",
+			"key", "value", "value_regex", "requests", "descriptors", "rate_limit", "rate_limits", "exempt", "guards",
 			"shadow_mode", "quota_mode", "share_threshold", "metadata", "detailed_metric", "value_to_metric",
 		}, inheritedNames...),
-		unrepeatable: []string{"key", "value", "value_regex", "descriptors", "rate_limit", "rate_limits", "guards"},
+		unrepeatable: []string{"key", "value", "value_regex", "requests", "descriptors", "rate_limit", "rate_limits", "guards"},
 	}
 	limitFields = &allowedFields{
 		what:         "a limit",
 		where:        "inside rate_limit",
-		names:        []string{"unit", "unit_multiplier", "requests_per_unit", "burst", "unlimited", "name", "replaces"},
-		unrepeatable: []string{"unit", "unit_multiplier", "requests_per_unit"},
+		names:        []string{"rate", "unit", "unit_multiplier", "requests_per_unit", "burst", "algorithm", "shadow", "unlimited", "name", "replaces"},
+		unrepeatable: []string{"rate", "unit", "unit_multiplier", "requests_per_unit"},
 	}
 	replacesFields = &allowedFields{
 		what:  "an item of replaces",
 		where: "in an item of replaces",
 		names: []string{"name"},
 	}
-	keyTypeFields = &allowedFields{
-		what:  "a key's type",
-		where: "in a key's type, under keys",
-		names: []string{"type", "trusted_hops", "ipv6_prefix"},
+	routeFields = &allowedFields{
+		what:         "an item of requests",
+		where:        "in an item of requests, beside match",
+		names:        []string{"match", "if", "release"},
+		unrepeatable: []string{"match", "if"},
+	}
+	keyFields = &allowedFields{
+		what:  "a key",
+		where: "on a key, under keys",
+		names: []string{"type", "trusted_hops", "ipv6_prefix", "from", "default", "optional", "counted"},
 	}
 	guardsFields = &allowedFields{
 		what:  "guards",
@@ -71,7 +79,7 @@ var (
 
 	// limitFileMappings are all the kinds of mapping in a limit file. A misplaced field is said to
 	// belong in the first one that allows it.
-	limitFileMappings = []*allowedFields{nodeFields, limitFields, fileFields, keyTypeFields, guardsFields, denyResponseFields, replacesFields}
+	limitFileMappings = []*allowedFields{nodeFields, limitFields, fileFields, keyFields, routeFields, guardsFields, denyResponseFields, replacesFields}
 
 	// envoyproxy/ratelimit ignores a field of its own that is in the wrong one of upstreamMappings. For
 	// ignorableNames that is a warning here, so that such files still load. For its other fields it is an

@@ -15,9 +15,9 @@ type Defaults struct {
 // StandardDefaults are those of a command line with no flags.
 var StandardDefaults = Defaults{Settings: descriptors.DefaultSettings, IPv6Prefix: descriptors.DefaultIP.IPv6Prefix}
 
-// ipKeyType returns the type ip with no options set.
-func (d Defaults) ipKeyType() descriptors.KeyType {
-	keyType := descriptors.DefaultIP
-	keyType.IPv6Prefix = d.IPv6Prefix
-	return keyType
+// addressKey returns the key remote_address as it is if no file declares it.
+func (d Defaults) addressKey() descriptors.Key {
+	key := descriptors.Key{Name: descriptors.AddressKey, Type: descriptors.DefaultIP, From: descriptors.Source{Kind: descriptors.FromAddress}}
+	key.Type.IPv6Prefix = d.IPv6Prefix
+	return key
 }

@@ -49,8 +49,8 @@ func (l *loader) checkGuard(g guard, replaced map[limitName]descriptors.Position
 	for _, limit := range n.Limits {
 		if at, isReplaced := replaced[limitName{n.Domain, limit.Name}]; isReplaced {
 			replacedAt = &at
-		} else if !limit.Unlimited && !n.Shadow {
-			perClient = min(perClient, maxHitsPerHour(limit, n.Settings.Algorithm))
+		} else if !limit.Unlimited && !n.Shadow && !limit.Shadow {
+			perClient = min(perClient, maxHitsPerHour(limit, n.Settings.AlgorithmOf(&limit)))
 		}
 	}
 	total := perClient * float64(g.clients)

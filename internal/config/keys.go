@@ -10,21 +10,26 @@ import (
 // domainKey identifies a descriptor key within a domain.
 type domainKey struct{ domain, key string }
 
-// declareKeyTypes applies a document's keys field to its domain.
-func (l *loader) declareKeyTypes(f field, domain *descriptors.Domain) {
+// declareKeys applies a document's keys field to its domain.
+func (l *loader) declareKeys(f field, domain *descriptors.Domain) {
 	if !f.present() {
 		return
 	}
-	keys, _ := l.mapping(f.value, "keys")
-	for _, key := range keys {
-		keyType := l.keyType(key)
-		id := domainKey{domain: domain.Name, key: key.name}
-		if first, found := l.keyTypePositions[id]; found && keyType != domain.KeyType(key.name) {
-			l.errorf(key.key, "the key %s has another type at %s; a domain's files must agree", suggest.Quote(key.name), first)
+	fs, _ := l.mapping(f.value, "keys")
+	for _, declaration := range fs {
+		key := l.key(declaration)
+		id := domainKey{domain: domain.Name, key: key.Name}
+		if first, found := l.keyPositions[id]; found {
+			if key != *domain.Key(key.Name) {
+				l.errorf(declaration.key, "the key %s is declared otherwise at %s; a domain's files must agree", suggest.Quote(key.Name), first)
+			}
 			continue
 		}
-		l.keyTypePositions[id] = l.position(key.key)
-		domain.SetKeyType(key.name, keyType)
+		l.keyPositions[id] = l.position(declaration.key)
+		domain.DeclareKey(key)
+		if domain.BodyFieldCount() > descriptors.MaxBodyFields {
+			l.abort(declaration.key, "the keys of a domain may read %d body fields, and this is one more", descriptors.MaxBodyFields)
+		}
 	}
 }
 
@@ -33,7 +38,7 @@ const maxComparedKeys = 100
 
 // warnOfMisspeltKeys reports a type that is declared for a key which no node has, if a node's key resembles it.
 func (l *loader) warnOfMisspeltKeys() {
-	if len(l.keyTypePositions) == 0 {
+	if len(l.keyPositions) == 0 {
 		return
 	}
 	used := map[domainKey]bool{}
@@ -41,14 +46,17 @@ func (l *loader) warnOfMisspeltKeys() {
 	for _, domain := range l.domains {
 		for n := range domain.Root.Below {
 			id := domainKey{domain: domain.Name, key: n.Key}
-			_, isDeclared := l.keyTypePositions[id]
+			_, isDeclared := l.keyPositions[id]
 			if !isDeclared && !used[id] && len(untyped[domain.Name]) < maxComparedKeys {
 				untyped[domain.Name] = append(untyped[domain.Name], n.Key)
 			}
 			used[id] = true
+			for _, key := range n.NeededKeys() {
+				used[domainKey{domain: domain.Name, key: key.Name}] = true
+			}
 		}
 	}
-	for id, at := range l.keyTypePositions {
+	for id, at := range l.keyPositions {
 		if used[id] {
 			continue
 		}
@@ -58,20 +66,74 @@ func (l *loader) warnOfMisspeltKeys() {
 	}
 }
 
-var keyKinds = []descriptors.KeyKind{descriptors.IP, descriptors.Wallet, descriptors.Email, descriptors.Path, descriptors.Text}
+var keyKinds = []descriptors.KeyKind{
+	descriptors.IP, descriptors.Wallet, descriptors.Email, descriptors.Phone, descriptors.Secret, descriptors.Path, descriptors.Text,
+}
 
-// keyType decodes either the name of a type, as in "client: ip", or a mapping with the type and its options.
-func (l *loader) keyType(f field) descriptors.KeyType {
+// key decodes either the name of a type, as in "client: ip", or a mapping with the type, the source and their options.
+func (l *loader) key(f field) descriptors.Key {
 	fs := fields{{name: "type", key: f.key, value: f.value}}
 	if f.value.Kind == yaml.MappingNode {
-		fs, _ = l.strictMapping(f.value, keyTypeFields)
+		fs, _ = l.strictMapping(f.value, keyFields)
+	} else if _, err := descriptors.ParseSource(f.value.Value); err == nil && f.value.Value != string(descriptors.Path) {
+		l.errorf(f.value, "%s is a source, not a type; write {from: %[1]s}", f.value.Value)
+		return descriptors.Key{Name: f.name}
 	}
-	if !fs.get("type").present() {
-		l.errorf(f.key, "the key %s has no type; write ip, wallet, email, path or text", suggest.Quote(f.name))
+	if !f.present() || len(fs) == 0 {
+		l.errorf(f.key, "the key %s has no type; write ip, wallet, email, phone, secret, path or text", suggest.Quote(f.name))
 	}
+	counted := fs.get("counted")
+	key := descriptors.Key{
+		Name:      f.name,
+		From:      l.keySource(f.name, fs.get("from")),
+		Default:   l.matchedText(fs.get("default")),
+		Optional:  l.boolean(fs.get("optional")),
+		Uncounted: counted.present() && !l.boolean(counted),
+	}
+	key.Type = l.keyType(fs, impliedKind(&key))
+	switch optional := fs.get("optional"); {
+	case key.Optional && key.Default != "":
+		l.errorf(optional.key, "a key with a default always has a value; remove optional, or default")
+	case key.Optional && !key.HasSource() && !fs.get("from").present():
+		l.errorf(optional.key, "optional goes only with from")
+	}
+	if key.From.Kind == descriptors.FromPath && key.Type.Kind != descriptors.Path {
+		l.errorf(fs.get("type").key, "a key from the path has the type path, so that no spelling of it gets a new counter; remove type")
+	}
+	return key
+}
+
+func (l *loader) keySource(keyName string, f field) descriptors.Source {
+	if !f.present() {
+		if keyName == descriptors.AddressKey {
+			return descriptors.Source{Kind: descriptors.FromAddress}
+		}
+		return descriptors.Source{}
+	}
+	source, err := descriptors.ParseSource(l.text(f))
+	if err != nil {
+		l.errorf(f.value, "%v", err)
+		// Some source keeps the key's nodes from being reported as unreachable too.
+		return descriptors.Source{Kind: descriptors.FromQuery, Name: keyName}
+	}
+	return source
+}
+
+// impliedKind returns the type of a key that names none.
+func impliedKind(key *descriptors.Key) descriptors.KeyKind {
+	switch {
+	case key.From.Kind == descriptors.FromAddress, key.Name == descriptors.AddressKey:
+		return descriptors.IP
+	case key.From.Kind == descriptors.FromPath:
+		return descriptors.Path
+	}
+	return descriptors.Text
+}
+
+func (l *loader) keyType(fs fields, implied descriptors.KeyKind) descriptors.KeyType {
 	hops := fs.get("trusted_hops")
 	prefix := fs.get("ipv6_prefix")
-	kind := choose(&l.decoder, fs.get("type"), descriptors.IP, keyKinds...)
+	kind := choose(&l.decoder, fs.get("type"), implied, keyKinds...)
 	if kind == descriptors.IP {
 		return descriptors.KeyType{
 			Kind:        kind,

@@ -19,6 +19,7 @@ const maxNodes = 200_000
 // Load compiles limit files. Files with the same domain are merged. The tree is nil if any problem is an error.
 func Load(sources []Source, defaults Defaults) (*descriptors.Tree, Problems) {
 	l := newLoader(defaults)
+	l.version = contentVersion(sources)
 	for i := range sources {
 		source := &sources[i]
 		docs, ok := source.parse(&l.report)
@@ -45,15 +46,19 @@ type loader struct {
 	decoder
 	defaults Defaults
 	fromXDS  bool
+	version  string
 
-	domains          []*descriptors.Domain // in the order of their first declaration
-	domainsByName    map[string]*descriptors.Domain
-	keyTypePositions map[domainKey]descriptors.Position // where each key's type was declared
-	pending          []pendingDescriptors
-	regexCache       map[string]*regexp.Regexp
-	nodeCount        int
-	replacements     []replacement
-	guards           []guard
+	domains         []*descriptors.Domain // in the order of their first declaration
+	domainsByName   map[string]*descriptors.Domain
+	keyPositions    map[domainKey]descriptors.Position // where each key was declared
+	pending         []pendingDescriptors
+	regexCache      map[string]*regexp.Regexp
+	zoneCache       map[string]descriptors.Zone
+	hasBadRoutes    bool
+	comparisonsLeft int // of maxRouteComparisons
+	nodeCount       int
+	replacements    []replacement
+	guards          []guard
 }
 
 // pendingDescriptors is the descriptors field of a document, saved for the second pass.
@@ -66,10 +71,12 @@ type pendingDescriptors struct {
 
 func newLoader(defaults Defaults) *loader {
 	return &loader{
-		defaults:         defaults,
-		domainsByName:    map[string]*descriptors.Domain{},
-		keyTypePositions: map[domainKey]descriptors.Position{},
-		regexCache:       map[string]*regexp.Regexp{},
+		defaults:        defaults,
+		domainsByName:   map[string]*descriptors.Domain{},
+		keyPositions:    map[domainKey]descriptors.Position{},
+		regexCache:      map[string]*regexp.Regexp{},
+		comparisonsLeft: maxRouteComparisons,
+		zoneCache:       map[string]descriptors.Zone{},
 	}
 }
 
@@ -88,11 +95,12 @@ func (l *loader) declareDomain(doc *yaml.Node) {
 	domain := l.domainsByName[name]
 	if domain == nil {
 		domain = descriptors.NewDomain(name, l.position(doc), settings)
-		domain.SetKeyType(descriptors.AddressKey, l.defaults.ipKeyType())
+		domain.Version = l.version
+		domain.DeclareKey(l.defaults.addressKey())
 		l.domainsByName[name] = domain
 		l.domains = append(l.domains, domain)
 	}
-	l.declareKeyTypes(fs.get("keys"), domain)
+	l.declareKeys(fs.get("keys"), domain)
 	l.pending = append(l.pending, pendingDescriptors{source: l.source, domain: domain, settings: settings, list: fs.get("descriptors")})
 }
 
@@ -102,13 +110,16 @@ func (l *loader) buildTree() (*descriptors.Tree, Problems) {
 		l.source = p.source
 		l.addChildren(p.domain.Root, p.list, nodeScope{settings: p.settings, depth: 1})
 	}
-	if !l.aborted {
-		l.warnOfMisspeltKeys()
-		l.warnOfUnusedReplacements()
-		l.checkGuards()
+	if l.aborted {
+		return nil, l.sorted()
 	}
+	tree := descriptors.NewTree(l.domains)
+	l.warnOfMisspeltKeys()
+	l.warnOfUnusedReplacements()
+	l.checkGuards()
+	l.checkRouting()
 	if l.errorCount > 0 {
 		return nil, l.sorted()
 	}
-	return descriptors.NewTree(l.domains), l.sorted()
+	return tree, l.sorted()
 }

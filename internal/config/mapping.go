@@ -96,7 +96,7 @@ func (m *merger) reportRepeat(first, second field) {
 	}
 	hint := "join the two, or remove one"
 	switch second.name {
-	case "rate_limit", "unit", "unit_multiplier", "requests_per_unit":
+	case "rate_limit", "rate", "unit", "unit_multiplier", "requests_per_unit":
 		hint = "for several limits, list them under rate_limits"
 	case "key", "value", "value_regex":
 		hint = `give each its own node, which starts with "- "`

@@ -79,7 +79,10 @@ func withLimit(limits []descriptors.Limit, limit descriptors.Limit) []descriptor
 	return limits
 }
 
-// indexOfWindow returns the index of the limit in a list that has the same window as the given one, or -1.
+// indexOfWindow returns the index of the limit in a list that has the same window as the given one, or -1. A
+// shadow limit has its own counter, so it is compared only with other shadow limits.
 func indexOfWindow(limits []descriptors.Limit, limit descriptors.Limit) int {
-	return slices.IndexFunc(limits, func(other descriptors.Limit) bool { return other.Window() == limit.Window() })
+	return slices.IndexFunc(limits, func(other descriptors.Limit) bool {
+		return other.Window() == limit.Window() && other.Shadow == limit.Shadow
+	})
 }

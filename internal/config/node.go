@@ -75,6 +75,7 @@ func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, scope nodeSc
 		l.mergeNode(existing, n, len(l.list(children)) > 0)
 		n = existing
 	}
+	l.addRoutes(fs.get("requests"), n)
 	l.declareGuard(fs.get("guards"), n)
 	l.addChildren(n, children, scope)
 }

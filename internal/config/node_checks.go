@@ -21,6 +21,9 @@ func (l *loader) checkNode(n *descriptors.Node, fs fields, scope nodeScope) {
 	if n.Key == descriptors.ReleaseTokenKey && n.Parent == n.Domain.Root {
 		l.errorf(fs.get("key").value, "a descriptor that starts with %s gives hits back and is never limited; choose another key", n.Key)
 	}
+	if n.Key == descriptors.RequestKey || n.Key == descriptors.AbsentAddressKey {
+		l.errorf(fs.get("key").value, "rls uses the key %s for the facts of a request; choose another", n.Key)
+	}
 }
 
 // warnOfEmptyFields reports a limit or a guard that is begun and not written. A null that is spelled out is left
@@ -87,7 +90,7 @@ func (l *loader) checkValue(n *descriptors.Node, value field) {
 		l.checkPattern(n, keyType, value)
 		return
 	}
-	if keyType.Kind != descriptors.IP || n.Value == "" || n.IsAddress() {
+	if keyType.Kind != descriptors.IP || n.Value == "" || n.IsAddress() || isStandIn(n.Value) {
 		return
 	}
 	if addressLike.MatchString(n.Value) {
@@ -95,6 +98,11 @@ func (l *loader) checkValue(n *descriptors.Node, value field) {
 	} else {
 		l.warnf(value.value, CodeUnmatchableValue, "%s is not an address or a CIDR range, so it matches only that very text", suggest.Quote(n.Value))
 	}
+}
+
+// isStandIn reports whether a value is one that rls puts in place of a request's.
+func isStandIn(value string) bool {
+	return value == descriptors.NoneValue || value == descriptors.UnreadableValue
 }
 
 // maxComparedPatterns bounds the search for hidden patterns, which can cost the square of the number of siblings.
@@ -117,7 +125,11 @@ func (l *loader) checkPattern(n *descriptors.Node, keyType descriptors.KeyType, 
 			l.warnf(value.value, CodeUnmatchableValue, "this pattern matches no address of 40 hex digits, because those are read in lower case; write %s",
 				suggest.Quote(lowerCase))
 		}
-	case descriptors.IP, descriptors.Text:
+	case descriptors.Phone:
+		if strings.Trim(n.Value, "0123456789*") != "" {
+			l.errorf(value.value, "this pattern never matches, because a phone number is read as its digits alone; write it as in 44*")
+		}
+	case descriptors.IP, descriptors.Secret, descriptors.Text:
 	}
 	if len(n.Parent.Children) > maxComparedPatterns {
 		return

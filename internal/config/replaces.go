@@ -17,12 +17,12 @@ type limitName struct {
 type replacement struct {
 	limitName
 	at descriptors.Position
-	// enforced is false on a shadow rule, whose replaces field switches nothing off.
+	// enforced is false on a shadow limit, whose replaces field switches nothing off.
 	enforced bool
 }
 
 // replaces returns the names that the replaces field of one of n's limits lists.
-func (l *loader) replaces(f field, n *descriptors.Node, ownName string) (names []string) {
+func (l *loader) replaces(f field, n *descriptors.Node, limit *descriptors.Limit) (names []string) {
 	for _, item := range l.list(f) {
 		fs, ok := l.strictMapping(item, replacesFields)
 		name := l.text(fs.get("name"))
@@ -32,11 +32,11 @@ func (l *loader) replaces(f field, n *descriptors.Node, ownName string) (names [
 		switch name {
 		case "":
 			l.errorf(item, "an item of replaces needs the name of the limit that it replaces")
-		case ownName:
+		case limit.Name:
 			l.errorf(item, "a limit cannot replace its own name; name the other limit")
 		default:
 			names = append(names, name)
-			l.replacements = append(l.replacements, replacement{limitName: limitName{n.Domain, name}, at: l.position(item), enforced: !n.Shadow})
+			l.replacements = append(l.replacements, replacement{limitName: limitName{n.Domain, name}, at: l.position(item), enforced: !n.Shadow && !limit.Shadow})
 		}
 	}
 	return names
@@ -51,7 +51,7 @@ func replacesAny(limits []descriptors.Limit) bool {
 func (l *loader) checkReplacedSiblings(n *descriptors.Node) {
 	for _, limit := range n.Limits {
 		for _, other := range n.Limits {
-			if slices.Contains(other.Replaces, limit.Name) {
+			if !other.Shadow && slices.Contains(other.Replaces, limit.Name) {
 				l.errorAt(n.At, "the limit %s never applies, because another limit of the same node replaces it; remove one", suggest.Quote(limit.Name))
 			}
 		}

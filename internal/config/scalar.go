@@ -79,7 +79,7 @@ func (d *decoder) number(f field, least, most, fallback uint64) uint64 {
 func countHint(text string) string {
 	switch {
 	case rateAsText.MatchString(text):
-		return "; give the number here and the period as unit"
+		return "; write it as rate: " + text
 	case strings.HasPrefix(text, "-"):
 		return "; for no limit, write unlimited: true"
 	case strings.HasPrefix(text, "0.") || strings.HasPrefix(text, "."):

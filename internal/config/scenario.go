@@ -33,7 +33,7 @@ type Scenario struct {
 // Verdict is the outcome of a call.
 type Verdict string
 
-// The verdicts. A call is Admitted only if each of its descriptors reaches a rule.
+// The verdicts. A call is Admitted only if each of its descriptors reaches a rule, and a request if it reaches one.
 const (
 	Admitted  Verdict = "admitted"
 	Denied    Verdict = "denied"
@@ -51,9 +51,11 @@ type Step struct {
 
 	// Domain may be empty if the limits have only one domain.
 	Domain string
-	Call   [][]descriptors.Entry
-	Times  int
-	Cost   uint32
+	// A call has either descriptors, in Call, or a Request.
+	Call    [][]descriptors.Entry
+	Request *descriptors.WholeRequest
+	Times   int
+	Cost    uint32
 	// OwnCost is each descriptor's own hits_addend.
 	OwnCost *uint64
 	Refund  bool
@@ -70,8 +72,9 @@ var (
 	waitFields     = &allowedFields{what: "a step", names: []string{"wait"}}
 	releaseFields  = &allowedFields{what: "a step", names: []string{"release", "details"}}
 	callFields     = &allowedFields{what: "a step", names: []string{
-		"call", "wait", "release", "domain", "times", "cost", "own_cost", "refund", "expect", "remaining", "retry_after", "denied_by",
+		"call", "request", "wait", "release", "domain", "times", "cost", "own_cost", "refund", "expect", "remaining", "retry_after", "denied_by",
 	}}
+	requestFields = &allowedFields{what: "a step", names: append([]string{"address", "headers", "claims", "body"}, callFields.names...)}
 
 	// defaultStart is the start of both a year and a week, so every fixed window of one unit starts then too.
 	defaultStart = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -162,6 +165,9 @@ func (d *decoder) step(item *yaml.Node, defaultDomain string) Step {
 	case fs.get("release").present():
 		d.strictMapping(item, releaseFields)
 		return Step{At: at, Release: true, Status: d.text(fs.get("release")), Details: d.text(fs.get("details"))}
+	case fs.get("request").present():
+		d.strictMapping(item, requestFields)
+		return d.callStep(item, fs, defaultDomain)
 	default:
 		d.strictMapping(item, callFields)
 		return d.callStep(item, fs, defaultDomain)
@@ -192,8 +198,11 @@ func (d *decoder) callStep(item *yaml.Node, fs fields, defaultDomain string) Ste
 	for _, f := range d.items(fs.get("call")) {
 		step.Call = append(step.Call, d.descriptor(f))
 	}
-	if step.Call == nil {
-		d.errorf(item, "a step needs call, wait or release")
+	if fs.get("request").present() {
+		step.Request = d.request(fs)
+	}
+	if (step.Call == nil) == (step.Request == nil) {
+		d.errorf(item, "a step needs exactly one of request, call, wait and release")
 	}
 	return step
 }

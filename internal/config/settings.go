@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
+	_ "time/tzdata" // The image has no database of time zones.
 
 	"golang.org/x/net/http/httpguts"
 
@@ -27,6 +29,9 @@ func (l *loader) settings(fs fields, inherited *descriptors.Settings) *descripto
 	s.Algorithm = choose(&l.decoder, fs.get("algorithm"), s.Algorithm, algorithms...)
 	s.OnStoreError = choose(&l.decoder, fs.get("on_store_error"), s.OnStoreError, policies...)
 	s.Cost = choose(&l.decoder, fs.get("cost"), s.Cost, costs...)
+	if f := fs.get("timezone"); f.present() {
+		s.Timezone = l.timezone(f)
+	}
 	if f := fs.get("response_headers"); f.present() {
 		s.ResponseHeaders = l.boolean(f)
 	}
@@ -40,6 +45,22 @@ func (l *loader) settings(fs fields, inherited *descriptors.Settings) *descripto
 		s.ReleaseOn = l.releaseOn(f)
 	}
 	return &s
+}
+
+// timezone returns the same Zone for the same name, so that equal limits compare as equal.
+func (l *loader) timezone(f field) descriptors.Zone {
+	name := strings.TrimSpace(l.text(f))
+	if zone, cached := l.zoneCache[name]; cached || strings.EqualFold(name, "UTC") {
+		return zone
+	}
+	location, err := time.LoadLocation(name)
+	// The local zone is refused, because replicas and the machine that checks the file may have different ones.
+	if err != nil || name == "" || name == "Local" {
+		l.errorf(f.value, "timezone must be a name from the IANA database, as in Europe/Berlin or UTC, not %s", describeYAML(f.value))
+		return descriptors.Zone{}
+	}
+	l.zoneCache[name] = descriptors.Zone{Location: location}
+	return l.zoneCache[name]
 }
 
 var releaseStatus = regexp.MustCompile(`^[1-5](xx|\d\d)$`)

@@ -20,6 +20,7 @@ var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 // These match common causes of syntax errors. The first group of each marks the position to report.
 var (
 	bareStar     = regexp.MustCompile(`(?m)^[^#\n]*?: +(\*(?:[^\w]|\w*[./*]|$))`)
+	bareBrace    = regexp.MustCompile(`(?m)^[^#\n]*?(?:^|[\[,\s])(?:[\w.:-]*/[^\s"',{]*)(\{[\w-]+\})`)
 	fence        = regexp.MustCompile("(?m)^(```)")
 	leadingTab   = regexp.MustCompile(`(?m)^ *(\t)`)
 	specialSpace = regexp.MustCompile(`(?m)^[^#\n"']*?([` + specialSpaces + `])`)
@@ -37,6 +38,10 @@ func (s *Source) syntaxProblem(err error) Problem {
 		if p, ok := s.findMistake(bareStar, `YAML takes a leading * for an alias; put the value in quotes, as in "*.example.com"`); ok {
 			return p
 		}
+	case strings.Contains(message, "did not find expected ','"):
+		if p, ok := s.findBareBrace(line); ok {
+			return p
+		}
 	case fence.Match(s.Data):
 		p, _ := s.findMistake(fence, "this line of backticks is Markdown, not YAML; remove it")
 		return p
@@ -49,6 +54,22 @@ func (s *Source) syntaxProblem(err error) Problem {
 		return p
 	}
 	return Problem{Position: s.position(line, 1), Message: "not valid YAML: " + message + "; check the indents, colons and quotes from this line on"}
+}
+
+// findBareBrace looks for a pattern with a {name} and no quotes, from the line on which the parser gave up. In
+// a list written with brackets, YAML takes the brace for the start of a mapping.
+func (s *Source) findBareBrace(fromLine int) (Problem, bool) {
+	for _, match := range bareBrace.FindAllSubmatchIndex(s.Data, -1) {
+		before := s.Data[match[0]:match[2]]
+		isQuoted := bytes.Count(before, []byte(`"`))%2 == 1 || bytes.Count(before, []byte("'"))%2 == 1
+		if isQuoted {
+			continue
+		}
+		if at := s.positionOf(match[2]); at.Line >= s.position(fromLine, 1).Line {
+			return Problem{Position: at, Message: `YAML takes this { for a mapping; put the pattern in quotes, as in ["GET /items/{id}"]`}, true
+		}
+	}
+	return Problem{}, false
 }
 
 // splitSyntaxError returns the line and the message of a parser error. The line is 1 if the error has none.

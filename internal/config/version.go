@@ -47,6 +47,15 @@ func versionOf(sources []Source, err error) string {
 	return formatVersion(digest.Sum64())
 }
 
+// contentVersion leaves out the names of the sources, so that it is the same wherever a replica keeps its files.
+func contentVersion(sources []Source) string {
+	digest := xxhash.New()
+	for _, source := range sources {
+		_, _ = digest.Write(source.Data) // Writing to a hash never fails.
+	}
+	return formatVersion(digest.Sum64())
+}
+
 // errorVersion gives a failure a version too, so that the same failure is reported only once.
 func errorVersion(err error) string { return formatVersion(xxhash.Sum64String(err.Error())) }
 

@@ -21,7 +21,8 @@ const (
 
 // branch indexes the children of one node that have the same key, with one index for each valueKind.
 type branch struct {
-	keyType  KeyType
+	key      *Key
+	size     int       // the number of children
 	exact    nodeIndex // by normalized value
 	ranges   *bart.Table[*Node]
 	patterns globIndex
@@ -30,7 +31,12 @@ type branch struct {
 	// byLabel holds the nodes of patterns and regexes under their Label, to detect duplicates.
 	// It is nil if the branch has neither.
 	byLabel nodeIndex
+	// routing is nil if no request can reach any of the children.
+	routing *branchRouting
 }
+
+// named returns the child that has exactly this value, or nil.
+func (b *branch) named(value string) *Node { return b.exact[b.key.Type.normalize(value).text] }
 
 // nodeIndex is a map of nodes that is allocated on first use.
 type nodeIndex map[string]*Node
@@ -62,16 +68,18 @@ func (n *Node) Add(child *Node) (duplicate *Node) {
 	}
 	b := n.branches[child.Key]
 	if b == nil {
-		b = &branch{keyType: n.Domain.KeyType(child.Key)}
+		b = &branch{key: n.Domain.Key(child.Key)}
 		n.branches[child.Key] = b
 	}
 	child.Domain = n.Domain
 	child.Parent = n
+	child.key = b.key
 	child.enclosingRange = cmp.Or(parseIPv6Range(n.Value), n.enclosingRange)
 	child.order = len(n.Children)
 	if duplicate := b.add(child); duplicate != nil {
 		return duplicate
 	}
+	b.size++
 	n.Children = append(n.Children, child)
 	if strings.Contains(child.Key, "*") && child.Regex == nil {
 		n.wildcardKeys = append(n.wildcardKeys, wildcardKey{node: child, glob: parseGlob(child.ReferenceName())})
@@ -88,10 +96,10 @@ func (b *branch) add(n *Node) (duplicate *Node) {
 		return b.addAnyValue(n)
 	case strings.Contains(n.Value, "*"):
 		return b.addPattern(n)
-	case b.keyType.Kind == IP:
+	case b.key.Type.Kind == IP:
 		return b.addAddress(n)
 	default:
-		return b.exact.addIfAbsent(b.keyType.normalize(n.Value).text, n)
+		return b.exact.addIfAbsent(b.key.Type.normalize(n.Value).text, n)
 	}
 }
 
@@ -120,7 +128,7 @@ func (b *branch) addPattern(n *Node) (duplicate *Node) {
 		return duplicate
 	}
 	b.patterns.add(n)
-	if b.keyType.Kind == "" {
+	if b.key.Type.Kind == "" {
 		// For a key without a type, a value that equals the pattern's own text is an exact match.
 		b.exact.addIfAbsent(n.Value, n)
 	}

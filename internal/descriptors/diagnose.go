@@ -25,7 +25,7 @@ func (d *Domain) diagnose(m Match, entries []Entry) (why string, nearest *Node) 
 		return "a more specific node was picked, and there is no going back to the general one that has a rule for this", rule
 	}
 	if m.Depth == len(entries) {
-		if rule := m.Last.firstRule(); rule != nil {
+		if rule := m.Last.FirstRule(); rule != nil {
 			return fmt.Sprintf("the descriptor ends too soon: the next entry would be %s", suggest.Quote(rule.Lineage()[m.Depth].Key)), rule
 		}
 		return "the node that it ends at has no rate_limit", nil
@@ -53,7 +53,7 @@ func (n *Node) diagnoseEntry(entryName string, rest []Entry) (why string, neares
 			return fmt.Sprintf("a level is missing before %s: the rule has %s there", entryName, suggest.Quote(child.Key)), rule
 		}
 	}
-	return fmt.Sprintf("%s has the key %s%s", entryName, suggest.Quote(key), suggest.Hint(key, keys)), n.firstRule()
+	return fmt.Sprintf("%s has the key %s%s", entryName, suggest.Quote(key), suggest.Hint(key, keys)), n.FirstRule()
 }
 
 // diagnoseValue handles the case where n has children for the key of rest[0], but none for its value.
@@ -77,7 +77,7 @@ func (n *Node) diagnoseValue(entryName string, rest []Entry) (why string, neares
 // descend follows entries down from n for as long as they match.
 func (n *Node) descend(entries []Entry) (last *Node, matchedAll bool) {
 	for _, e := range entries {
-		child := n.child(e)
+		child := n.Child(e)
 		if child == nil {
 			return n, false
 		}
@@ -97,7 +97,7 @@ func (n *Node) ruleFor(entries []Entry) *Node {
 // nearestRule returns the first rule at or below the last node that entries select, or nil.
 func (n *Node) nearestRule(entries []Entry) *Node {
 	last, _ := n.descend(entries)
-	return last.firstRule()
+	return last.FirstRule()
 }
 
 // ruleInAnyOrder returns a rule that some permutation of entries reaches from n, or nil.
@@ -106,7 +106,7 @@ func (n *Node) ruleInAnyOrder(entries []Entry) *Node {
 		return n.ruleFor(nil)
 	}
 	for i, e := range entries {
-		if child := n.child(e); child != nil {
+		if child := n.Child(e); child != nil {
 			if rule := child.ruleInAnyOrder(slices.Concat(entries[:i], entries[i+1:])); rule != nil {
 				return rule
 			}
@@ -119,7 +119,7 @@ func (n *Node) ruleInAnyOrder(entries []Entry) *Node {
 // had selected the node for any value instead of a more specific one, or nil.
 func (n *Node) shadowedRuleFor(entries []Entry) *Node {
 	for depth, selected := range slices.Backward(n.Lineage()) {
-		if general := selected.anyValueSibling(); general != nil {
+		if general := selected.AnyValueSibling(); general != nil {
 			if rule := general.ruleFor(entries[depth+1:]); rule != nil {
 				return rule
 			}

@@ -2,11 +2,7 @@ package descriptors
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-
-	"rls/internal/suggest"
 )
 
 // ParseEntries parses a descriptor as people type it, with one key=value word for each level.
@@ -66,13 +62,16 @@ func (t *Tree) Explain(domain string, entries []Entry) Explanation {
 	}
 	d := t.Domain(domain)
 	if d == nil {
-		x.Why = fmt.Sprintf("no file has the domain %s%s", suggest.Quote(domain), suggest.Hint(domain, slices.Sorted(maps.Keys(t.byName))))
+		x.Why = t.unknownDomain(domain).Error()
 		return x
 	}
 
 	m := d.Match(entries, nil)
 	for i, e := range entries {
 		keyType := d.KeyType(e.Key)
+		if e.Value == NoneValue || e.Value == UnreadableValue {
+			continue
+		}
 		if keyType.Kind == IP && !keyType.normalize(e.Value).addr.IsValid() {
 			x.Steps[i].ReadAs = "not an address (all such values share one counter)"
 		} else if normalized := keyType.Normalize(e.Value); normalized != e.Value {

@@ -19,29 +19,43 @@ const (
 	tagInvalidAddress
 	// tagAddressPattern is followed by the node's kind and value, and then by one of the two tags above.
 	tagAddressPattern
+	// tagUncounted has no data, so the key's value makes no difference to the counter.
+	tagUncounted
+	// tagShadow ends the identity of a shadow limit, after an empty key.
+	tagShadow
 )
 
 // Identity returns the counter identity of a descriptor that carries its own limit and so needs no
 // rule. last is the last node that the descriptor selected. It builds the result in buffer.
 func (d *Domain) Identity(entries []Entry, last *Node, buffer []byte) []byte {
 	id := appendText(buffer[:0], d.Name)
-	anyValue := Node{kind: byKey, enclosingRange: last.enclosingRange}
 	for _, e := range entries {
-		keyType := d.KeyType(e.Key)
-		value := keyType.normalize(e.Value)
-		id = appendEntry(id, e.Key, keyType, &value, &anyValue)
+		id = d.appendUnmatchedEntry(id, e, last.enclosingRange)
 	}
 	return id
 }
 
+// ShadowIdentity returns the identity of a rule's shadow limits. It may write past the length of id, as append does.
+func ShadowIdentity(id []byte) []byte { return append(appendText(id, ""), tagShadow) }
+
+// appendUnmatchedEntry appends the part of an identity for an entry, as if it had selected a node for any value.
+func (d *Domain) appendUnmatchedEntry(id []byte, e Entry, enclosingRange *netip.Prefix) []byte {
+	key := d.Key(e.Key)
+	value := key.Type.normalize(e.Value)
+	return appendEntry(id, e.Key, key, &value, &Node{kind: byKey, enclosingRange: enclosingRange})
+}
+
 // appendEntry appends the part of an identity for one entry, which selected the node n.
-func appendEntry(id []byte, key string, keyType KeyType, value *normalizedValue, n *Node) []byte {
-	id = appendText(id, key)
+func appendEntry(id []byte, keyName string, key *Key, value *normalizedValue, n *Node) []byte {
+	id = appendText(id, keyName)
+	if key.Uncounted {
+		return append(id, tagUncounted)
+	}
 	if n.ShareThreshold && n.kind != byRange {
 		id = append(id, tagSharedValue, byte(n.kind))
 		return appendText(id, n.Value)
 	}
-	if keyType.Kind != IP || n.kind == byText {
+	if key.Type.Kind != IP || n.kind == byText {
 		id = append(id, tagOwnValue)
 		return appendText(id, value.text)
 	}
@@ -55,7 +69,7 @@ func appendEntry(id []byte, key string, keyType KeyType, value *normalizedValue,
 		return append(id, tagInvalidAddress)
 	}
 
-	client := clientRange(value, keyType, n)
+	client := clientRange(value, key.Type, n)
 	first := client.Masked().Addr().As16()
 	id = append(id, tagAddressRange, byte(client.Addr().BitLen()), byte(client.Bits()))
 	return append(id, first[:]...)

@@ -1,6 +1,7 @@
 package descriptors
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/netip"
@@ -20,6 +21,8 @@ const (
 	Wallet KeyKind = "wallet"
 	Email  KeyKind = "email"
 	Path   KeyKind = "path"
+	Phone  KeyKind = "phone"
+	Secret KeyKind = "secret"
 )
 
 // KeyType says how a key's values are normalized before they are matched and counted, so that all ways to write
@@ -40,7 +43,7 @@ var DefaultIP = KeyType{Kind: IP, TrustedHops: 1, IPv6Prefix: 64}
 type normalizedValue struct {
 	// text is compared with exact values and goes into the counter identity. It is empty if addr is valid.
 	text string
-	// unhashed equals text, except that an e-mail address is not hashed.
+	// unhashed equals text, except that an e-mail address, a phone number or a secret is not hashed.
 	unhashed string
 	// addr is valid if the key has the type ip and the value holds an address.
 	addr netip.Addr
@@ -62,6 +65,10 @@ func (t KeyType) normalize(value string) normalizedValue {
 		return normalizedValue{text: HashEmail(value), unhashed: lowerCase(strings.TrimSpace(value))}
 	case Path:
 		value = normalizePath(value)
+	case Phone:
+		return normalizeHashed(value, phoneDigits)
+	case Secret:
+		return normalizeHashed(value, func(secret string) string { return secret })
 	case Text:
 	}
 	return normalizedValue{text: value, unhashed: value}
@@ -98,7 +105,7 @@ func (t KeyType) Normalize(value string) string {
 // AsSent converts a value that an operator typed into the form that a request would carry. A client's address is
 // padded into a forwarded-for list, so that TrustedHops selects it. Other values are unchanged.
 func (t KeyType) AsSent(value string) string {
-	if t.Kind == IP && parseAddress(value).IsValid() {
+	if t.Kind == IP && t.TrustedHops > 1 && parseAddress(value).IsValid() {
 		return value + strings.Repeat(",", t.TrustedHops-1)
 	}
 	return value
@@ -123,6 +130,41 @@ func HashEmail(address string) string {
 	}
 	sum := sha256.Sum256([]byte(address))
 	return hex.EncodeToString(sum[:])
+}
+
+// hashTag starts the hash of a phone number or a secret. Many secrets are 64 hex digits themselves, so their
+// hashes cannot be told by their length, as those of e-mail addresses are.
+const hashTag = "sha256:"
+
+// normalizeHashed cleans a value and hashes it. A value that is such a hash already is not hashed again.
+func normalizeHashed(value string, clean func(string) string) normalizedValue {
+	if isTaggedHash(value) {
+		value = strings.ToLower(value)
+		return normalizedValue{text: value, unhashed: value}
+	}
+	value = clean(value)
+	return normalizedValue{text: taggedHash(value), unhashed: value}
+}
+
+func taggedHash(value string) string {
+	sum := sha256.Sum256([]byte(value))
+	return hashTag + hex.EncodeToString(sum[:])
+}
+
+func isTaggedHash(value string) bool {
+	digits, isTagged := strings.CutPrefix(value, hashTag)
+	return isTagged && len(digits) == 2*sha256.Size && isHex(digits)
+}
+
+// phoneDigits returns the digits of a phone number. A value with no digits, such as "unreadable", is unchanged.
+func phoneDigits(value string) string {
+	digits := strings.Map(func(c rune) rune {
+		if c < '0' || c > '9' {
+			return -1
+		}
+		return c
+	}, value)
+	return cmp.Or(digits, value)
 }
 
 // normalizePath removes the query, the fragment and path parameters, treats backslashes as slashes, decodes

@@ -55,7 +55,11 @@ type Limit struct {
 	// Burst is the size of a token bucket. If it is 0, the size is Count.
 	Burst     uint64
 	Unlimited bool
-	Name      string
+	// Algorithm is empty if the limit has that of its node.
+	Algorithm Algorithm
+	// Shadow makes the limit count on a counter of its own, and deny nothing.
+	Shadow bool
+	Name   string
 	// Replaces names other limits that are not applied in a call that matches this one.
 	Replaces []string
 }
@@ -80,6 +84,9 @@ func (l *Limit) Months() uint32 {
 		return 0
 	}
 }
+
+// IsWholeDays reports whether the window is a whole number of days, so that a time zone can apply to it.
+func (l *Limit) IsWholeDays() bool { return l.Window()%units[Day].length == 0 }
 
 // WholeUnit returns the unit that is as long as the window, or 0 if none is.
 func (l *Limit) WholeUnit() Unit {
@@ -106,11 +113,18 @@ func (l *Limit) Period() string {
 }
 
 func (l *Limit) String() string {
-	switch {
-	case l.Unlimited:
-		return "unlimited"
-	case l.Burst > 0:
-		return fmt.Sprintf("%d per %s, burst %d", l.Count, l.Period(), l.Burst)
+	text := "unlimited"
+	if !l.Unlimited {
+		text = fmt.Sprintf("%d per %s", l.Count, l.Period())
 	}
-	return fmt.Sprintf("%d per %s", l.Count, l.Period())
+	if l.Burst > 0 {
+		text += fmt.Sprintf(", burst %d", l.Burst)
+	}
+	if l.Algorithm != "" {
+		text += " (" + string(l.Algorithm) + ")"
+	}
+	if l.Shadow {
+		text += " (shadow)"
+	}
+	return text
 }

@@ -21,8 +21,12 @@ type Match struct {
 // Match follows a descriptor down the tree. It builds Identity in buffer to avoid an allocation.
 func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 	m := Match{Last: d.Root, Identity: appendText(buffer[:0], d.Name)}
-	for _, e := range entries {
-		n, keyType, value := m.Last.matchEntry(e)
+	for i, e := range entries {
+		if e.Key == AbsentAddressKey && i == len(entries)-1 && m.Last.IsRule() {
+			m.Identity = d.appendUnmatchedEntry(m.Identity, e, nil)
+			break
+		}
+		n, key, value := m.Last.matchEntry(e)
 		if n == nil {
 			return m
 		}
@@ -33,7 +37,7 @@ func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 		if n.Exempt {
 			break
 		}
-		m.Identity = appendEntry(m.Identity, e.Key, keyType, &value, n)
+		m.Identity = appendEntry(m.Identity, e.Key, key, &value, n)
 	}
 	if m.Last.IsRule() {
 		m.Rule = m.Last
@@ -45,18 +49,18 @@ func (d *Domain) Match(entries []Entry, buffer []byte) Match {
 var emptyBranch branch
 
 // matchEntry returns the child that an entry selects, or nil. It tries the exact value, the longest
-// range, the first pattern, the first regex and finally the node for any value. It also returns the
-// key's type and the normalized value, so that Match does not compute them again.
-func (n *Node) matchEntry(e Entry) (*Node, KeyType, normalizedValue) {
+// range, the first pattern, the first regex, the node for any value, and finally the key's default. It also
+// returns the key and the normalized value, so that Match does not look them up again.
+func (n *Node) matchEntry(e Entry) (*Node, *Key, normalizedValue) {
 	b := n.branches[e.Key]
-	var keyType KeyType
+	var key *Key
 	if b != nil {
-		keyType = b.keyType
+		key = b.key
 	} else {
 		b = &emptyBranch
-		keyType = n.Domain.KeyType(e.Key)
+		key = n.Domain.Key(e.Key)
 	}
-	value := keyType.normalize(e.Value)
+	value := key.Type.normalize(e.Value)
 
 	var found *Node
 	if !value.addr.IsValid() {
@@ -73,7 +77,10 @@ func (n *Node) matchEntry(e Entry) (*Node, KeyType, normalizedValue) {
 	if found == nil {
 		found = b.anyValue
 	}
-	return found, keyType, value
+	if found == nil && key.Default != "" && e.Value != key.Default {
+		return n.matchEntry(Entry{Key: e.Key, Value: key.Default})
+	}
+	return found, key, value
 }
 
 // matchRange returns the child with the longest range that holds an address, or nil.
@@ -91,8 +98,8 @@ func (b *branch) matchRange(value *normalizedValue) *Node {
 	return found
 }
 
-// child returns the child that an entry selects, or nil.
-func (n *Node) child(e Entry) *Node {
+// Child returns the child that an entry selects, or nil.
+func (n *Node) Child(e Entry) *Node {
 	child, _, _ := n.matchEntry(e)
 	return child
 }

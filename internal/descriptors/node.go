@@ -22,6 +22,8 @@ type Node struct {
 	Limits   []Limit
 	Settings *Settings
 	Metadata *structpb.Struct
+	// Requests are the routes that are written on this node.
+	Requests []*Route
 
 	Exempt, Shadow, Quota         bool
 	ShareThreshold                bool
@@ -35,6 +37,8 @@ type Node struct {
 	Index int
 
 	path         string // set on rules, since each denial needs it
+	key          *Key
+	routing      *routing // nil if no request can reach the node
 	kind         valueKind
 	order        int                // the node's index in Parent.Children
 	prefixBits   int                // the length of the range's prefix, if kind is byRange
@@ -86,8 +90,8 @@ func (n *Node) walk(yield func(*Node) bool) bool {
 	return true
 }
 
-// firstRule returns n if it is a rule, or else the first rule below it, or nil.
-func (n *Node) firstRule() *Node {
+// FirstRule returns n if it is a rule, or else the first rule below it, or nil.
+func (n *Node) FirstRule() *Node {
 	if n.IsRule() {
 		return n
 	}
@@ -99,8 +103,8 @@ func (n *Node) firstRule() *Node {
 	return nil
 }
 
-// anyValueSibling returns the sibling that matches any value of n's key, or nil if there is none.
-func (n *Node) anyValueSibling() *Node {
+// AnyValueSibling returns the sibling that matches any value of n's key, or nil if there is none.
+func (n *Node) AnyValueSibling() *Node {
 	if sibling := n.Parent.branches[n.Key].anyValue; sibling != n {
 		return sibling
 	}
@@ -123,9 +127,20 @@ func (n *Node) Label() string {
 	case n.Regex != nil:
 		return n.Key + "~" + n.Value
 	case n.Value != "":
-		return n.Key + "=" + n.Value
+		return n.Key + "=" + n.shownValue()
 	}
 	return n.Key
+}
+
+// shownValue keeps a secret or a phone number in a file out of logs and metrics. It shows too little of the hash
+// for anyone to use that in a descriptor.
+func (n *Node) shownValue() string {
+	const shownLength = len(hashTag) + 12
+	isHashed := n.key != nil && n.kind == byText && (n.key.Type.Kind == Secret || n.key.Type.Kind == Phone)
+	if !isHashed || n.Value == NoneValue || n.Value == UnreadableValue {
+		return n.Value
+	}
+	return n.key.Type.Normalize(n.Value)[:shownLength]
 }
 
 // ReferenceName returns "key_value", or the key alone. This is the node's name in envoyproxy/ratelimit.
@@ -133,7 +148,7 @@ func (n *Node) ReferenceName() string {
 	if n.Value == "" {
 		return n.Key
 	}
-	return n.Key + "_" + n.Value
+	return n.Key + "_" + n.shownValue()
 }
 
 // Path names a node within its domain, as in "route=login,remote_address".

@@ -27,7 +27,7 @@ func (n *Node) appendReachable(rules []*Node, templates []Template) []*Node {
 func (n *Node) candidates(t Template) (nodes []*Node) {
 	// If the value varies, the loop below adds every child with the same key. Only a child with a
 	// wildcard key has to be added here.
-	if child := n.child(t.Entry); child != nil && (!t.Varies || child.Key != t.Key) {
+	if child := n.Child(t.Entry); child != nil && (!t.Varies || child.Key != t.Key) {
 		nodes = append(nodes, child)
 	}
 	if t.Varies {

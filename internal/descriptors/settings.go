@@ -1,8 +1,10 @@
 package descriptors
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Algorithm selects how a limit counts hits over time, and so when used capacity becomes available again.
@@ -47,7 +49,18 @@ type Settings struct {
 	ReleaseOn       ReleaseOn     `json:"release_on,omitempty"`
 	OnStoreError    Policy        `json:"on_store_error"`
 	Cost            Cost          `json:"cost"`
+	// Timezone is the zero Zone for UTC.
+	Timezone Zone `json:"timezone,omitzero"`
 }
+
+// AlgorithmOf returns the algorithm of a limit that has these settings.
+func (s *Settings) AlgorithmOf(limit *Limit) Algorithm { return cmp.Or(limit.Algorithm, s.Algorithm) }
+
+// Zone is a time zone that is written as its name.
+type Zone struct{ *time.Location }
+
+// MarshalText returns the zone's name.
+func (z Zone) MarshalText() ([]byte, error) { return []byte(z.String()), nil }
 
 // DefaultSettings apply where neither a file nor a flag says otherwise.
 var DefaultSettings = Settings{Algorithm: Sliding, RetryAfter: true, OnStoreError: PolicyError, Cost: Postpaid}

@@ -22,7 +22,7 @@ func (t *Tree) ShadowedRules() []ShadowedRule {
 	search := shadowSearch{comparisonsLeft: maxShadowComparisons}
 	for _, d := range t.Domains {
 		for n := range d.Root.Below {
-			general := n.anyValueSibling()
+			general := n.AnyValueSibling()
 			letsValueThrough := len(n.Children) == 0 && len(n.Limits) == 0
 			if general == nil || letsValueThrough {
 				continue
@@ -42,7 +42,7 @@ type shadowSearch struct{ comparisonsLeft int }
 func (s *shadowSearch) firstShadowed(specific, general *Node) *Node {
 	switch {
 	case specific == nil:
-		return general.firstRule()
+		return general.FirstRule()
 	case specific.Exempt:
 		return nil
 	case len(general.Limits) > 0 && len(specific.Limits) == 0 && len(specific.Children) > 0:
@@ -77,5 +77,5 @@ func (n *Node) equivalentChild(other *Node) *Node {
 		}
 		return b.anyValue
 	}
-	return n.child(Entry{Key: other.Key, Value: other.Value})
+	return n.Child(Entry{Key: other.Key, Value: other.Value})
 }

@@ -1,9 +1,15 @@
 // Package descriptors holds the compiled tree of limits. Given a descriptor, it finds the rule that applies and
-// the identity of the counter to charge. It is pure, and knows nothing of files, Redis or clocks.
+// the identity of the counter to charge. Given an HTTP request, it derives the descriptors that the tree's routes
+// call for. It is pure, and knows nothing of files, Redis or clocks.
 package descriptors
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+
+	"rls/internal/suggest"
 )
 
 // MaxDepth is the largest number of levels that a tree may have, and so the most entries that a
@@ -15,6 +21,11 @@ const (
 	AddressKey = "remote_address"
 	// ReleaseTokenKey starts a descriptor that gives hits back. Such a descriptor is never matched with the tree.
 	ReleaseTokenKey = "release_token"
+	// RequestKey starts a descriptor that holds the facts of a request. The tree's routes derive others from it.
+	RequestKey = "rls_request"
+	// AbsentAddressKey may end a descriptor, after the entries that reach its rule. Each client address then has a
+	// counter of its own. That keeps clients who lack a value from using up one another's allowance.
+	AbsentAddressKey = "rls_address"
 )
 
 // Entry is one level of a descriptor. Its key and value may hold any bytes, not only UTF-8.
@@ -54,6 +65,7 @@ func NewTree(domains []*Domain) *Tree {
 	t := &Tree{Domains: domains, byName: make(map[string]*Domain, len(domains))}
 	for _, d := range domains {
 		t.byName[d.Name] = d
+		d.compileRouting()
 		for n := range d.Root.Below {
 			if n.IsRule() {
 				n.Index = len(t.Rules)
@@ -68,25 +80,87 @@ func NewTree(domains []*Domain) *Tree {
 // Domain returns the domain of that name, or nil if no file declares it.
 func (t *Tree) Domain(name string) *Domain { return t.byName[name] }
 
+// PickDomain returns the domain of that name. If the name is empty, it returns the only domain, or else the only
+// one that has routes.
+func (t *Tree) PickDomain(name string) (*Domain, error) {
+	if name != "" {
+		if t.byName[name] == nil {
+			return nil, t.unknownDomain(name)
+		}
+		return t.byName[name], nil
+	}
+	candidates := t.Domains
+	if len(candidates) > 1 {
+		candidates = slices.DeleteFunc(slices.Clone(candidates), func(d *Domain) bool { return !d.HasRoutes() })
+	}
+	if len(candidates) != 1 {
+		return nil, fmt.Errorf("the limits have several domains, so name one%s", suggest.Hint("", t.domainNames()))
+	}
+	return candidates[0], nil
+}
+
+func (t *Tree) domainNames() []string { return slices.Sorted(maps.Keys(t.byName)) }
+
+func (t *Tree) unknownDomain(name string) error {
+	return fmt.Errorf("no file has the domain %s%s", suggest.Quote(name), suggest.Hint(name, t.domainNames()))
+}
+
 // Domain holds the limits for one value of a request's domain field.
 type Domain struct {
 	Name string
 	// Root has no key. Its children match a descriptor's first entry.
 	Root *Node
 
-	keys map[string]KeyType
+	// Version differs between domains that were loaded from different text.
+	Version string
+
+	keys       map[string]*Key
+	bodyFields []bodyField
 }
 
 // NewDomain returns a domain with no rules.
 func NewDomain(name string, at Position, settings *Settings) *Domain {
-	d := &Domain{Name: name, keys: map[string]KeyType{AddressKey: DefaultIP}}
+	d := &Domain{Name: name, keys: map[string]*Key{}}
 	d.Root = &Node{Domain: d, At: at, Settings: settings}
+	d.DeclareKey(Key{Name: AddressKey, Type: DefaultIP, From: Source{Kind: FromAddress}})
 	return d
 }
 
-// SetKeyType declares the type of a key. It must be called before any node with that key is added, because nodes
-// are indexed by their normalized values.
-func (d *Domain) SetKeyType(key string, t KeyType) { d.keys[key] = t }
+// DeclareKey must be called before any node with that key is added, because nodes are indexed by their
+// normalized values.
+func (d *Domain) DeclareKey(key Key) {
+	d.keys[key.Name] = &key
+	if key.From.Kind == FromBody {
+		d.addBodyField(&key)
+	}
+	if key.Name == AddressKey && key.Type.Kind == IP {
+		client := KeyType{Kind: IP, TrustedHops: 1, IPv6Prefix: key.Type.IPv6Prefix}
+		d.keys[AbsentAddressKey] = &Key{Name: AbsentAddressKey, Type: client}
+	}
+}
+
+// Key returns what the domain declares about a key. That is the zero Key if it declares nothing.
+func (d *Domain) Key(name string) *Key { return cmp.Or(d.keys[name], &undeclaredKey) }
 
 // KeyType returns the type of a key, or the zero KeyType if it has none.
-func (d *Domain) KeyType(key string) KeyType { return d.keys[key] }
+func (d *Domain) KeyType(key string) KeyType { return d.Key(key).Type }
+
+// KeysWithSource returns the names of the keys that take their values from requests, sorted.
+func (d *Domain) KeysWithSource() []string {
+	names := slices.Sorted(maps.Keys(d.keys))
+	return slices.DeleteFunc(names, func(name string) bool { return !d.keys[name].HasSource() })
+}
+
+// Inputs returns the headers and claims that a proxy must send for the domain's routes, and the body if they
+// read that. They are sorted.
+func (d *Domain) Inputs() []Source {
+	inputs := map[Source]bool{}
+	for n := range d.Root.Below {
+		for _, key := range n.NeededKeys() {
+			if input, needed := key.From.Input(); needed {
+				inputs[input] = true
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(inputs), func(a, b Source) int { return cmp.Compare(a.String(), b.String()) })
+}

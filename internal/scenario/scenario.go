@@ -98,18 +98,28 @@ func (r *run) release(ctx context.Context, step config.Step) *Failure {
 
 func (r *run) request(step config.Step) (*service.Request, error) {
 	req := &service.Request{Domain: step.Domain, Hits: step.Cost}
-	if req.Domain == "" {
+	if req.Domain == "" && step.Request == nil {
 		if len(r.tree.Domains) != 1 {
 			return nil, errors.New("no domain: the limits have several, so the test file must name one")
 		}
 		req.Domain = r.tree.Domains[0].Name
 	}
-	for _, entries := range step.Call {
-		desc := service.Descriptor{Entries: entries, Refund: step.Refund}
-		if step.OwnCost != nil {
-			desc.Hits = *step.OwnCost
-			desc.HasHits = true
+	desc := service.Descriptor{Refund: step.Refund}
+	if step.OwnCost != nil {
+		desc.Hits = *step.OwnCost
+		desc.HasHits = true
+	}
+	if step.Request != nil {
+		domain, err := r.tree.PickDomain(step.Domain)
+		if err != nil {
+			return nil, err
 		}
+		req.Domain = domain.Name
+		desc.Facts = step.Request.In(domain)
+		req.Descriptors = append(req.Descriptors, desc)
+	}
+	for _, entries := range step.Call {
+		desc.Entries = entries
 		req.Descriptors = append(req.Descriptors, desc)
 	}
 	return req, nil
@@ -124,11 +134,11 @@ func (r *run) call(ctx context.Context, step config.Step) *Failure {
 	if err != nil {
 		return &Failure{Wanted: wanted, Got: err.Error()}
 	}
-	switch why := r.whyUnmatched(req); {
+	switch why := r.whyUnmatched(req.Domain, step); {
 	case why != "" && step.Expect != config.Unmatched:
 		return &Failure{Wanted: wanted, Got: "unmatched: " + why}
 	case why == "" && step.Expect == config.Unmatched:
-		return &Failure{Wanted: wanted, Got: "a rule for every descriptor"}
+		return &Failure{Wanted: wanted, Got: matchedText(step)}
 	}
 
 	last, denied, err := r.repeat(ctx, req, step.Times)
@@ -141,13 +151,23 @@ func (r *run) call(ctx context.Context, step config.Step) *Failure {
 	return compareDetails(step, last)
 }
 
-func (r *run) whyUnmatched(req *service.Request) string {
-	for _, desc := range req.Descriptors {
-		if x := r.tree.Explain(req.Domain, desc.Entries); x.Rule == nil {
+func (r *run) whyUnmatched(domain string, step config.Step) string {
+	if step.Request != nil {
+		return r.tree.ExplainRequest(domain, step.Request).Why
+	}
+	for _, entries := range step.Call {
+		if x := r.tree.Explain(domain, entries); x.Rule == nil {
 			return x.Why
 		}
 	}
 	return ""
+}
+
+func matchedText(step config.Step) string {
+	if step.Request != nil {
+		return "a request that reaches a rule, or is refused"
+	}
+	return "a rule for every descriptor"
 }
 
 // repeat makes all calls but the last at once, which the limiter batches. They are alike and the

@@ -64,7 +64,7 @@ func (s *Server) ServeGRPC(port *Port) {
 	rateLimit.Methods = nil
 	rateLimit.Streams = []grpc.StreamDesc{{StreamName: "ShouldRateLimit", Handler: s.shouldRateLimit}}
 	s.grpc.RegisterService(&rateLimit, nil)
-	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{OnUntrustedHop: func() {
+	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{Tree: s.opts.Service.Tree, OnUntrustedHop: func() {
 		s.opts.Service.WarnOfProxy("x-forwarded-for has more addresses than Envoy trusts")
 	}})
 	healthpb.RegisterHealthServer(s.grpc, s.health)

@@ -77,8 +77,8 @@ func (d *decision) answerFromResults() {
 	for i := range d.targets {
 		t := &d.targets[i]
 		c := t.tightest()
-		*t.status = c.status(d.call.Denied)
-		if t.isShadow() {
+		t.status = c.status(d.call.Denied)
+		if t.shadow {
 			if t.status.Over && d.answer.ShadowDeniedBy == "" {
 				d.answer.ShadowDeniedBy = t.nameOf(c.limit)
 			}
@@ -93,6 +93,7 @@ func (d *decision) answerFromResults() {
 		}
 	}
 
+	d.reportStatuses()
 	if forHeaders != nil {
 		names := &d.opts.HeaderNames
 		d.addHeader(names.Limit, forHeaders.tightest().check.Limit.Capacity())
@@ -104,6 +105,26 @@ func (d *decision) answerFromResults() {
 	if d.call.Denied {
 		d.deny(denier, denier.tightest().limit, d.call.RetryAfter)
 	}
+}
+
+// reportStatuses gives each descriptor the status of its tightest target. A shadow target shows only if the
+// descriptor has no other. The targets of one descriptor are next to each other.
+func (d *decision) reportStatuses() {
+	var shown *target
+	for i := range d.targets {
+		t := &d.targets[i]
+		if shown == nil || shown.reported != t.reported || t.mattersMoreThan(shown) {
+			shown = t
+			*t.reported = t.status
+		}
+	}
+}
+
+func (t *target) mattersMoreThan(other *target) bool {
+	if t.shadow != other.shadow {
+		return other.shadow
+	}
+	return t.tightest().isTighterThan(other.tightest())
 }
 
 // isMoreToBlameThan compares two counters that are over. An enforced one comes before a quota, which
@@ -122,6 +143,7 @@ func (d *decision) answerByPolicy() bool {
 	for i := range d.targets {
 		if t := &d.targets[i]; deniesOnStoreError(*t) {
 			t.status.Over = true
+			t.reported.Over = true
 			if denier == nil {
 				denier = t
 			}
@@ -132,13 +154,13 @@ func (d *decision) answerByPolicy() bool {
 		return true
 	}
 	return !slices.ContainsFunc(d.targets, func(t target) bool {
-		return !t.isShadow() && t.settings.OnStoreError != descriptors.PolicyAllow
+		return !t.shadow && t.settings.OnStoreError != descriptors.PolicyAllow
 	})
 }
 
 // deniesOnStoreError is false for a refund, which is never over the limit. Its caller gets an error.
 func deniesOnStoreError(t target) bool {
-	return t.settings.OnStoreError == descriptors.PolicyDeny && !t.isShadow() && !t.descriptor.Refund
+	return t.settings.OnStoreError == descriptors.PolicyDeny && !t.shadow && !t.descriptor.Refund
 }
 
 func (d *decision) deny(by *target, limit *descriptors.Limit, retryAfter time.Duration) {
@@ -158,7 +180,7 @@ func (d *decision) deny(by *target, limit *descriptors.Limit, retryAfter time.Du
 		}
 	}
 	if response := by.settings.DenyResponse; response != nil {
-		capacity := limiterLimit(limit, by.settings.Algorithm).Capacity()
+		capacity := limiterLimit(limit, by.settings).Capacity()
 		d.answer.Body = descriptors.Expand(response.Body, wait, capacity)
 		for _, h := range response.Headers {
 			d.answer.Headers = append(d.answer.Headers, descriptors.Header{Name: h.Name, Value: descriptors.Expand(h.Value, wait, capacity)})

@@ -8,19 +8,23 @@ import (
 // addChecks adds a target's counters to the limiter's call, as one group.
 func (d *decision) addChecks(t *target) {
 	kind, cost := d.costOf(t)
+	releaseOn := t.settings.ReleaseOn
+	if t.keepsHits {
+		releaseOn = ""
+	}
 	for i := range t.counters {
 		c := &t.counters[i]
 		check := limiter.Check{
 			Key:       c.key,
-			Limit:     limiterLimit(c.limit, t.settings.Algorithm),
+			Limit:     limiterLimit(c.limit, t.settings),
 			Cost:      cost,
 			Kind:      kind,
 			Role:      d.roleOf(t),
 			Joined:    i > 0,
 			Calendar:  t.settings.Cost == descriptors.Calendar,
-			InFlight:  t.settings.ReleaseOn == descriptors.ReleaseAlways,
+			InFlight:  releaseOn == descriptors.ReleaseAlways,
 			Override:  t.rule == nil,
-			ReleaseOn: string(t.settings.ReleaseOn),
+			ReleaseOn: string(releaseOn),
 		}
 		d.call.Checks = append(d.call.Checks, check)
 	}
@@ -45,7 +49,7 @@ func (d *decision) costOf(t *target) (kind limiter.Kind, cost uint64) {
 
 func (d *decision) roleOf(t *target) limiter.Role {
 	switch {
-	case t.isShadow() || d.enforceNothing:
+	case t.shadow || d.enforceNothing:
 		return limiter.Shadow
 	case d.opts.QuotaMode || t.rule != nil && t.rule.Quota:
 		return limiter.Quota
@@ -53,16 +57,28 @@ func (d *decision) roleOf(t *target) limiter.Role {
 	return limiter.Enforced
 }
 
-func limiterLimit(limit *descriptors.Limit, algorithm descriptors.Algorithm) limiter.Limit {
+func limiterLimit(limit *descriptors.Limit, settings *descriptors.Settings) limiter.Limit {
 	l := limiter.Limit{Count: limit.Count, Window: limit.Window(), Months: uint8(limit.Months())}
-	switch algorithm {
+	switch settings.AlgorithmOf(limit) {
 	case descriptors.Sliding:
 		l.Algorithm = limiter.Sliding
 	case descriptors.Fixed:
 		l.Algorithm = limiter.Fixed
+		if limit.IsWholeDays() {
+			l.Zone = settings.Timezone.Location
+		}
 	case descriptors.TokenBucket:
 		l.Algorithm = limiter.TokenBucket
 		l.Burst = limit.BucketSize()
 	}
 	return l
+}
+
+// counterKey returns the counter of a limit for a descriptor with this identity. It may write past the length of
+// identity, as append does.
+func (s *Service) counterKey(identity []byte, limit *descriptors.Limit, settings *descriptors.Settings) limiter.Key {
+	if limit.Shadow {
+		identity = descriptors.ShadowIdentity(identity)
+	}
+	return s.opts.Limiter.Key(identity, limiterLimit(limit, settings))
 }

@@ -59,9 +59,10 @@ func (s *Service) runOnCounters(ctx context.Context, domainName string, entries 
 
 	var call limiter.Call
 	for i := range m.Rule.Limits {
-		limit := limiterLimit(&m.Rule.Limits[i], m.Rule.Settings.Algorithm)
+		limit := &m.Rule.Limits[i]
 		call.Checks = append(call.Checks, limiter.Check{
-			Key: s.opts.Limiter.Key(m.Identity, limit), Limit: limit, Kind: kind, Cost: cost, Role: limiter.Shadow,
+			Key: s.counterKey(m.Identity, limit, m.Rule.Settings), Limit: limiterLimit(limit, m.Rule.Settings),
+			Kind: kind, Cost: cost, Role: limiter.Shadow,
 		})
 	}
 	if err := s.opts.Limiter.Decide(ctx, &call); err != nil {

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
 	"rls/internal/limiter"
 )
 
@@ -28,18 +29,46 @@ type decision struct {
 	call           limiter.Call
 	// identity is a buffer for the identity of the descriptor that is being matched.
 	identity []byte
+
+	// matchCount is the number of descriptors that have been matched, derived ones included.
+	matchCount int
+	// exempt and unmatched are set if some descriptor reached an exempt node, or no rule.
+	exempt, unmatched bool
+	// replaced has the names of the limits that the matched rules switch off.
+	replaced map[string]bool
+
+	facts      facts.Reader
+	derivation *descriptors.Derivation
+	// refusal, if it has a reason, denies the call before anything is counted. refused is its descriptor's status.
+	refusal descriptors.Refusal
+	refused *Status
 }
 
-// target is a descriptor that has limits.
-type target struct {
+// source is a descriptor to match: one that the caller sent, or one that was derived from a request's facts.
+type source struct {
+	entries []descriptors.Entry
+	// descriptor is the one that the caller sent, and has the cost. reported is its status in the answer.
 	descriptor *Descriptor
-	status     *Status
+	reported   *Status
+	// keepsHits switches the rule's release_on off, and replacesNothing its replaces.
+	keepsHits, replacesNothing bool
+}
+
+// target is a group of one descriptor's limits that are charged together. A rule's enforced limits are one
+// target, and each of its shadow limits is another.
+type target struct {
+	source
 	// rule is nil for a descriptor that brings its own limit.
 	rule *descriptors.Node
 	// lastNode is set only on such a descriptor. It is the last node that the descriptor selected.
 	lastNode *descriptors.Node
 	settings *descriptors.Settings
 	counters []counter
+	shadow   bool
+	// secondary is set if an earlier target has the same descriptor, and has counted its cost in the metrics.
+	secondary bool
+	// status is the target's own outcome. The answer has one status for all the targets of a descriptor.
+	status Status
 }
 
 // counter is one limit of a target.
@@ -50,8 +79,6 @@ type counter struct {
 	check  *limiter.Check
 	result *limiter.Result
 }
-
-func (t *target) isShadow() bool { return t.rule != nil && t.rule.Shadow }
 
 var decisions = sync.Pool{New: func() any { return &decision{identity: make([]byte, 0, 256)} }}
 
@@ -72,6 +99,10 @@ func (s *Service) newDecision(live *limits, req *Request, answer *Answer) *decis
 // recycle keeps only the buffers. Any pointer that stayed would keep an old tree in memory.
 func (d *decision) recycle() {
 	d.dropTargets()
+	if d.derivation != nil {
+		d.derivation.Reset()
+		derivations.Put(d.derivation)
+	}
 	*d = decision{targets: d.targets, call: d.call, identity: d.identity}
 	decisions.Put(d)
 }
@@ -86,13 +117,10 @@ func (d *decision) dropTargets() {
 }
 
 // addTarget reuses the counters' buffer of an earlier request.
-func (d *decision) addTarget(index int, rule *descriptors.Node, settings *descriptors.Settings) *target {
+func (d *decision) addTarget(from source, rule *descriptors.Node, settings *descriptors.Settings) *target {
 	d.targets = slices.Grow(d.targets, 1)[:len(d.targets)+1]
 	t := &d.targets[len(d.targets)-1]
-	*t = target{
-		descriptor: &d.req.Descriptors[index], status: &d.answer.Statuses[index],
-		rule: rule, settings: settings, counters: t.counters[:0],
-	}
+	*t = target{source: from, rule: rule, settings: settings, counters: t.counters[:0]}
 	return t
 }
 

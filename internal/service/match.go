@@ -5,54 +5,79 @@ import (
 	"slices"
 
 	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
 )
 
 // match turns the request's descriptors into targets.
 func (d *decision) match() {
-	var exempt, unmatched bool
 	for i := range d.req.Descriptors {
 		desc := &d.req.Descriptors[i]
-		if isRelease(desc) {
-			continue
-		}
-		if d.domain == nil {
-			d.opts.Metrics.CountUnknownDomain(d.req.Domain, desc.Entries)
-			continue
-		}
-		m := d.domain.Match(desc.Entries, d.identity)
-		d.identity = m.Identity
-		d.warnOfProxies(&m)
+		from := source{entries: desc.Entries, descriptor: desc, reported: &d.answer.Statuses[i]}
 		switch {
-		case m.Rule != nil && m.Rule.Exempt:
-			exempt = true
-			d.live.stats.Series(m.Rule, desc.Entries).Exempt.Add(1)
-		case desc.HasOverride && desc.Override.Valid():
-			d.addOverride(i, m.Last)
-		case m.Rule == nil:
-			unmatched = true
-			d.live.stats.CountUnmatched(d.domain, desc.Entries)
+		case isRelease(desc):
+		case d.domain == nil:
+			d.opts.Metrics.CountUnknownDomain(d.req.Domain, withoutFacts(desc.Entries))
+		case desc.Facts != nil:
+			d.matchRequest(desc.Facts, from)
+		case facts.IsDescriptor(desc.Entries):
+			d.matchRequest(d.facts.Read(d.domain, desc.Entries), from)
 		default:
-			d.addRule(i, m.Rule)
+			d.matchDescriptor(from, desc.HasOverride && desc.Override.Valid())
 		}
 	}
 
-	if exempt {
+	if d.exempt {
 		d.dropTargets()
 	}
-	if d.dropReplaced() {
-		unmatched = true
-	}
-	d.targets = slices.DeleteFunc(d.targets, func(t target) bool { return len(t.counters) == 0 })
+	d.dropReplaced()
 	// In quota mode, as in envoyproxy/ratelimit, a descriptor with no limit is a quota that always has room.
-	d.enforceNothing = d.opts.QuotaMode && unmatched
+	d.enforceNothing = d.opts.QuotaMode && d.unmatched
 }
 
-func (d *decision) addRule(index int, rule *descriptors.Node) {
-	t := d.addTarget(index, rule, rule.Settings)
+func (d *decision) matchDescriptor(from source, hasOwnLimit bool) {
+	d.matchCount++
+	m := d.domain.Match(from.entries, d.identity)
+	d.identity = m.Identity
+	d.warnOfProxies(&m)
+	switch {
+	case m.Rule != nil && m.Rule.Exempt:
+		d.exempt = true
+		d.live.stats.Series(m.Rule, from.entries).Exempt.Add(1)
+	case hasOwnLimit:
+		d.addOverride(from, m.Last)
+	case m.Rule == nil:
+		d.unmatched = true
+		d.live.stats.CountUnmatched(d.domain, from.entries)
+	default:
+		d.addRule(from, m.Rule)
+	}
+}
+
+func (d *decision) addRule(from source, rule *descriptors.Node) {
+	firstTarget := len(d.targets)
+	var enforced *target
 	for i := range rule.Limits {
-		if limit := &rule.Limits[i]; limit.Unlimited {
-			t.status.Remaining = math.MaxUint32
-		} else {
+		limit := &rule.Limits[i]
+		// A shadow limit must not lift one that is enforced.
+		if !rule.Shadow && !limit.Shadow && !from.replacesNothing {
+			d.replace(limit.Replaces)
+		}
+		switch {
+		case limit.Unlimited:
+			from.reported.Remaining = math.MaxUint32
+		case !limit.Shadow:
+			if enforced == nil {
+				enforced = d.addTarget(from, rule, rule.Settings)
+				enforced.shadow = rule.Shadow
+			}
+			d.addCounter(enforced, limit)
+		}
+	}
+	for i := range rule.Limits {
+		if limit := &rule.Limits[i]; limit.Shadow && !limit.Unlimited {
+			t := d.addTarget(from, rule, rule.Settings)
+			t.shadow = true
+			t.secondary = len(d.targets) > firstTarget+1
 			d.addCounter(t, limit)
 		}
 	}
@@ -60,50 +85,36 @@ func (d *decision) addRule(index int, rule *descriptors.Node) {
 
 // addOverride adds a descriptor that brings its own limit. It counts on the same counter as a rule with that window would.
 // last is the last node that the descriptor selected.
-func (d *decision) addOverride(index int, last *descriptors.Node) {
-	t := d.addTarget(index, nil, last.Settings)
+func (d *decision) addOverride(from source, last *descriptors.Node) {
+	t := d.addTarget(from, nil, last.Settings)
 	t.lastNode = last
-	d.identity = d.domain.Identity(t.descriptor.Entries, last, d.identity)
-	d.addCounter(t, &t.descriptor.Override)
+	d.identity = d.domain.Identity(from.entries, last, d.identity)
+	d.addCounter(t, &from.descriptor.Override)
 }
 
 // addCounter adds a limit to a target whose identity is in d.identity.
 func (d *decision) addCounter(t *target, limit *descriptors.Limit) {
-	key := d.opts.Limiter.Key(d.identity, limiterLimit(limit, t.settings.Algorithm))
-	t.counters = append(t.counters, counter{limit: limit, key: key})
+	t.counters = append(t.counters, counter{limit: limit, key: d.counterKey(d.identity, limit, t.settings)})
 }
 
-// dropReplaced takes out the limits that others replace, and reports whether that left a descriptor with none.
-func (d *decision) dropReplaced() (emptied bool) {
-	replaced := d.replacedNames()
-	if replaced == nil {
-		return false
+func (d *decision) replace(names []string) {
+	for _, name := range names {
+		if d.replaced == nil {
+			d.replaced = map[string]bool{}
+		}
+		d.replaced[name] = true
+	}
+}
+
+// dropReplaced takes out the limits that others replace. A descriptor that is left with none counts as unmatched.
+func (d *decision) dropReplaced() {
+	if d.replaced == nil {
+		return
 	}
 	for i := range d.targets {
 		t := &d.targets[i]
-		hadCounters := len(t.counters) > 0
-		t.counters = slices.DeleteFunc(t.counters, func(c counter) bool { return replaced[c.limit.Name] })
-		emptied = emptied || hadCounters && len(t.counters) == 0
+		t.counters = slices.DeleteFunc(t.counters, func(c counter) bool { return d.replaced[c.limit.Name] })
+		d.unmatched = d.unmatched || len(t.counters) == 0 && !t.secondary
 	}
-	return emptied
-}
-
-// replacedNames leaves out what shadow rules replace, since they must not lift a limit that is enforced.
-func (d *decision) replacedNames() map[string]bool {
-	var names map[string]bool
-	for i := range d.targets {
-		rule := d.targets[i].rule
-		if rule == nil || rule.Shadow {
-			continue
-		}
-		for j := range rule.Limits {
-			for _, name := range rule.Limits[j].Replaces {
-				if names == nil {
-					names = map[string]bool{}
-				}
-				names[name] = true
-			}
-		}
-	}
-	return names
+	d.targets = slices.DeleteFunc(d.targets, func(t target) bool { return len(t.counters) == 0 })
 }

@@ -17,6 +17,8 @@ type Request struct {
 // Descriptor is one thing to count.
 type Descriptor struct {
 	Entries []descriptors.Entry
+	// Facts, if not nil, stands in place of Entries. The domain's routes derive the descriptors from it.
+	Facts *descriptors.Request
 	// Override, if valid, is used in place of the file's limit.
 	Override    descriptors.Limit
 	HasOverride bool

@@ -25,7 +25,7 @@ func (d *decision) metadata() *structpb.Struct {
 
 	var merged *structpb.Struct
 	for _, t := range d.targets {
-		if t.rule != nil && !t.status.Over {
+		if t.rule != nil && !t.secondary && !t.status.Over {
 			merged = merge(merged, t.rule.Metadata)
 		}
 	}
@@ -36,9 +36,9 @@ func (d *decision) metadata() *structpb.Struct {
 }
 
 func describe(desc *Descriptor) *structpb.Value {
-	entries := make([]*structpb.Value, len(desc.Entries))
-	for i, e := range desc.Entries {
-		entries[i] = textValue(e.Key + "=" + e.Value)
+	var entries []*structpb.Value
+	for _, e := range withoutFacts(desc.Entries) {
+		entries = append(entries, textValue(e.Key+"="+e.Value))
 	}
 	fields := map[string]*structpb.Value{"entries": structpb.NewListValue(&structpb.ListValue{Values: entries})}
 	if desc.HasOverride && desc.Override.Valid() {

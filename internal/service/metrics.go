@@ -24,19 +24,23 @@ func (d *decision) recordResults() {
 				usedBefore -= min(cost, usedBefore)
 			}
 			hit := d.opts.Metrics.Hit(cost, usedBefore, c.check.Limit.Capacity())
-			d.seriesOf(t).Count(hit, t.isShadow(), d.call.Cached)
+			if t.secondary {
+				d.seriesOf(t).CountShadowLimit(hit)
+			} else {
+				d.seriesOf(t).Count(hit, t.shadow, d.call.Cached)
+			}
 		}
-		if c.result.Over && d.call.Denied && !t.isShadow() {
-			d.opts.Metrics.Activity.Denied(c.check.Key, d.domain, t.descriptor.Entries)
+		if c.result.Over && d.call.Denied && !t.shadow {
+			d.opts.Metrics.Activity.Denied(c.check.Key, d.domain, t.entries)
 		}
 	}
 }
 
 func (d *decision) seriesOf(t *target) *telemetry.Series {
 	if t.rule == nil {
-		return d.live.stats.OverrideSeries(t.lastNode, t.descriptor.Entries)
+		return d.live.stats.OverrideSeries(t.lastNode, t.entries)
 	}
-	return d.live.stats.Series(t.rule, t.descriptor.Entries)
+	return d.live.stats.Series(t.rule, t.entries)
 }
 
 func (s *Service) storeState() telemetry.StoreState {

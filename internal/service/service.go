@@ -100,6 +100,14 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 
 	releaseErr := d.release(ctx)
 	d.match()
+	if d.matchCount > MaxDescriptors {
+		s.opts.Metrics.ServiceErrors.Add(1)
+		return fmt.Errorf("%w: the routes derive more than %d descriptors", ErrBadRequest, MaxDescriptors)
+	}
+	if d.isRefused() {
+		d.refuse()
+		return nil
+	}
 	if releaseErr != nil && len(d.targets) == 0 {
 		s.recordFailure(ctx, releaseErr)
 		return releaseErr

@@ -23,7 +23,7 @@ func (r *Rules) ruleFamilies() []*dto.MetricFamily {
 		}
 		for j := range rule.Limits {
 			limit := &rule.Limits[j]
-			if limit.Unlimited {
+			if limit.Unlimited || limit.Shadow {
 				continue
 			}
 			windowLabel := newLabel("window_seconds", strconv.Itoa(int(limit.Window().Seconds())))

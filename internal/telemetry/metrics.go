@@ -64,6 +64,7 @@ type Metrics struct {
 	// Panics counts the calls that ended in a panic.
 	Panics   atomic.Uint64
 	Activity Activity
+	Requests Requests
 
 	opts       Options
 	undecided  [len(undecidedLabels)]atomic.Uint64

@@ -50,6 +50,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	collectCallTime(out, c.callTime)
 	collectLoads(out, totals.Loads)
 	collectMatching(out, rules, totals.UnknownDomains)
+	c.Requests.collect(out)
 	c.collectFailures(out)
 	if c.storeState != nil {
 		collectStore(out, c.storeState())

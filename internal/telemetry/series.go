@@ -63,6 +63,9 @@ func (s *Series) Count(hit Hit, shadow, fromCache bool) {
 	}
 }
 
+// CountShadowLimit adds what a shadow limit would have denied. Another limit of the rule has counted the hit itself.
+func (s *Series) CountShadowLimit(hit Hit) { addUnlessZero(&s.overInShadow, hit.over) }
+
 // addUnlessZero saves an atomic write, which is slow when many cores share the counter.
 func addUnlessZero(counter *atomic.Uint64, n uint64) {
 	if n != 0 {

@@ -190,7 +190,12 @@ async function refreshStatus() {
     : reload.applied ? `Limits: ${status.source}, loaded at ${clock(reload.time)}`
     : `Limits, at ${clock(reload.time)}: ${reload.refusal}`);
 
-  const problems = (reload?.problems ?? []).map((p) => `${place(p)}: ${p.warning ? "warning: " : ""}${p.message}`).join("\n");
+  const problems = [
+    ...(reload?.problems ?? []).map((p) => `${place(p)}: ${p.warning ? "warning: " : ""}${p.message}`),
+    ...(status.skipped ?? []).map(({ domain, source, count, last }) =>
+      `${domain}: rules that need ${source} were skipped ${count.toLocaleString()} times, last at ${clock(last)}, ` +
+      "because Envoy does not send it. Update Envoy from the output of rls envoy."),
+  ].join("\n");
   $("problems").hidden = !problems;
   if ($("problems").textContent !== problems) $("problems").textContent = problems;
 

@@ -65,6 +65,13 @@ func (e *Encoder) Encode(transactions []*Transaction) Request {
 	}
 }
 
+func (e *Encoder) now() time.Time {
+	if e.Clock != nil {
+		return e.Clock()
+	}
+	return time.Now()
+}
+
 func (e *Encoder) reset() {
 	if e.keyNumbers == nil {
 		e.keyNumbers = map[Key]uint16{}
@@ -132,6 +139,9 @@ func (e *Encoder) appendJSON(p *agedParams, receipt string) {
 	}
 	e.numberUnlessZero("burst", p.Limit.Burst)
 	e.numberUnlessZero("months", uint64(p.Limit.Months))
+	if p.Limit.Zone != nil {
+		e.numbers("boundaries", p.Limit.zoneBoundaries(e.now().Add(-p.age)))
+	}
 	e.numberUnlessZero("age", uint64(p.age.Milliseconds()))
 	if p.Provisional {
 		e.number("ceiling", p.Limit.Capacity()/2)
@@ -174,6 +184,16 @@ func (e *Encoder) signedNumber(name string, value int64) {
 	e.name(name)
 	e.paramsJSON = strconv.AppendInt(e.paramsJSON, value, 10)
 	e.paramsJSON = append(e.paramsJSON, ',')
+}
+
+func (e *Encoder) numbers(name string, values [4]int64) {
+	e.name(name)
+	separator := byte('[')
+	for _, value := range values {
+		e.paramsJSON = strconv.AppendInt(append(e.paramsJSON, separator), value, 10)
+		separator = ','
+	}
+	e.paramsJSON = append(e.paramsJSON, "],"...)
 }
 
 func (e *Encoder) numberUnlessZero(name string, value uint64) {

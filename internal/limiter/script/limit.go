@@ -29,6 +29,9 @@ type Limit struct {
 	Count  uint64
 	// Burst is the size of a TokenBucket.
 	Burst uint64
+	// Zone, if not nil, is where the calendar windows of a Fixed limit start at midnight. The window must be
+	// whole days or months.
+	Zone *time.Location
 }
 
 // Capacity is the most hits that fit at one instant.

@@ -1,8 +1,12 @@
--- Calendar windows, in UTC.
+-- Calendar windows. They are in UTC, unless the caller brings the boundaries of a time zone.
 
 -- Returns the end of the calendar window that holds a time. The window is that many months long,
 -- or if months is nil that many milliseconds. Windows count from 1970, and weeks start on Monday.
-local function calendar_end(time, window, months)
+-- boundaries may list the starts of the windows around the caller's own clock, which then decide.
+local function calendar_end(time, window, months, boundaries)
+  for i = 2, boundaries and #boundaries or 0 do
+    if boundaries[i - 1] <= time and time < boundaries[i] then return boundaries[i] end
+  end
   if not months then
     local origin = 0
     if window % (7 * DAY) == 0 then origin = 4 * DAY end -- 5 January 1970 was a Monday

@@ -49,13 +49,15 @@ local function prepare_log(params)
   local reported_at = now - (params.age or 0)
   params.expiry = reported_at + params.window
   if params.algorithm == 'fixed' or params.calendar then
-    params.expiry = calendar_end(reported_at, params.window, params.months)
+    params.expiry = calendar_end(reported_at, params.window, params.months, params.boundaries)
   end
   params.cell = params.algorithm == 'fixed' and 1 or max(floor(params.window / CELLS), 1)
   -- Where hits may be given back, the first EXACT_HITS stay exact under a large limit too. Another
   -- replica may still have a small limit, and must find its hits again.
   params.merge_above = params.count <= EXACT_HITS and MAX_HITS or params.want_expiry and EXACT_HITS or 0
-  params.latest_expiry = now + (params.months and params.months * 31 * DAY or params.window)
+  local longest_window = params.months and params.months * 31 * DAY or params.window
+  -- In a time zone, a day can have 25 hours. A release does not know the zone, but it knows its expiry.
+  params.latest_expiry = max(now + longest_window, params.expiry, params.charged_expiry or 0)
 end
 
 -- Returns the counter without its expired hits, or nil if the stored value is damaged.
@@ -92,7 +94,7 @@ end
 local function add_to_log(counter, params, hits)
   local used, newest_expiry, expiry = counter.used, counter.newest_expiry, params.expiry
   if params.denied and not params.calendar then
-    expiry = used > 0 and newest_expiry or calendar_end(now, params.window, params.months)
+    expiry = used > 0 and newest_expiry or calendar_end(now, params.window, params.months, params.boundaries)
   end
   if hits > MAX_HITS - used then return log_edit().saturate(counter, expiry) end
   if expiry < newest_expiry then return log_edit().insert(counter, params, hits, expiry) end

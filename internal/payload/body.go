@@ -1,4 +1,6 @@
-package bodyreader
+// Package payload reads named fields from a request's body or query. Where parsers might disagree about a field,
+// it reports the field as unreadable and does not guess. It does no I/O.
+package payload
 
 import (
 	"bytes"
@@ -14,37 +16,44 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const (
-	// Unreadable is the value of a field that different parsers might read differently.
-	Unreadable = "unreadable"
+// MaxBodySize is the size of the largest body that is read. Every field of a larger one is unreadable.
+const MaxBodySize = 1 << 20
 
-	maxBodySize = 1 << 20
-)
-
-// body is a request's body, with what its headers say about how to parse it.
-type body struct {
-	contentType string
-	compressed  bool
-	data        []byte
+// Body is a request's body, with what its headers say about how to parse it.
+type Body struct {
+	ContentType string
+	Compressed  bool
+	Data        []byte
 }
 
-// extract returns the hash of each find field's value, or Unreadable. It omits fields that are
-// absent, empty or null.
-func (b body) extract(names []string) map[string]string {
-	fields := make(wantedFields, len(names))
-	for i, name := range names {
-		fields[i].name = name
+// NewBody returns an empty body with the values of a request's Content-Type and Content-Encoding headers.
+func NewBody(contentTypes, contentEncodings []string) Body {
+	changesBytes := func(encoding string) bool {
+		encoding = strings.TrimSpace(encoding)
+		return encoding != "" && !strings.EqualFold(encoding, "identity")
 	}
-	unambiguous := b.scan(fields)
-	values := map[string]string{}
-	for _, f := range fields {
-		if !unambiguous || f.ambiguous {
-			values[f.name] = Unreadable
-		} else if f.hash != "" {
-			values[f.name] = f.hash
-		}
+	return Body{ContentType: strings.Join(contentTypes, ","), Compressed: slices.ContainsFunc(contentEncodings, changesBytes)}
+}
+
+// Read returns the value of each field, in the same order.
+func (b Body) Read(fields []Field) []Value {
+	wanted := make(wantedFields, len(fields))
+	for i := range fields {
+		wanted[i].Field = fields[i]
+	}
+	unambiguous := b.scan(wanted)
+	values := make([]Value, len(fields))
+	for i := range wanted {
+		values[i] = wanted[i].value(unambiguous)
 	}
 	return values
+}
+
+// ReadQuery returns a parameter of a URL's query, which is read by the same rules as a form.
+func ReadQuery(query string, field Field) Value {
+	wanted := wantedFields{{Field: field}}
+	unambiguous := scanForm([]byte(query), wanted)
+	return wanted[0].value(unambiguous)
 }
 
 // asciiCompatibleCharsets encode ASCII keys and values with the same bytes as UTF-8.
@@ -52,19 +61,19 @@ var asciiCompatibleCharsets = []string{"", "utf-8", "utf8", "us-ascii", "iso-885
 
 // scan records every occurrence of the wanted fields. It returns false if the body as a whole is ambiguous or
 // cannot be parsed, as do the functions that it calls for each format.
-func (b body) scan(fields wantedFields) (unambiguous bool) {
-	if len(b.data) > maxBodySize {
+func (b Body) scan(fields wantedFields) (unambiguous bool) {
+	if len(b.Data) > MaxBodySize {
 		return false
 	}
-	text := bytes.TrimSpace(b.data)
+	text := bytes.TrimSpace(b.Data)
 	if len(text) == 0 {
 		return true
 	}
-	mediaType, params, err := mime.ParseMediaType(b.contentType)
-	lowered := strings.ToLower(b.contentType)
+	mediaType, params, err := mime.ParseMediaType(b.ContentType)
+	lowered := strings.ToLower(b.ContentType)
 	// A lenient parser may still find a form or a charset in a Content-Type that is malformed.
 	misleading := err != nil && (strings.Contains(lowered, "form") || strings.Contains(lowered, "multipart") || strings.Contains(lowered, "charset"))
-	if b.compressed || misleading || !slices.Contains(asciiCompatibleCharsets, strings.ToLower(params["charset"])) {
+	if b.Compressed || misleading || !slices.Contains(asciiCompatibleCharsets, strings.ToLower(params["charset"])) {
 		return false
 	}
 
@@ -73,14 +82,14 @@ func (b body) scan(fields wantedFields) (unambiguous bool) {
 	mayBeJSON := bytes.IndexByte([]byte("{[/\xef\xfe\xff\x00"), text[0]) >= 0
 	switch {
 	case mediaType == "application/x-www-form-urlencoded":
-		return scanForm(b.data, fields) && (!mayBeJSON || scanJSON(b.data, fields))
+		return scanForm(b.Data, fields) && (!mayBeJSON || scanJSON(b.Data, fields))
 	case strings.HasPrefix(mediaType, "multipart/"):
-		if mayBeJSON && !bytes.Contains(b.data, []byte("--"+params["boundary"])) {
-			return scanJSON(b.data, fields)
+		if mayBeJSON && !bytes.Contains(b.Data, []byte("--"+params["boundary"])) {
+			return scanJSON(b.Data, fields)
 		}
-		return scanMultipart(b.data, params["boundary"], fields) && !mayBeJSON
+		return scanMultipart(b.Data, params["boundary"], fields) && !mayBeJSON
 	}
-	return scanJSON(b.data, fields)
+	return scanJSON(b.Data, fields)
 }
 
 // scanJSON uses gjson only to list the members, including duplicates, which it does several times as fast as a

@@ -1,4 +1,4 @@
-package bodyreader
+package payload
 
 import (
 	"bytes"
@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-
-	"rls/internal/descriptors"
 )
 
 const (
@@ -25,12 +23,25 @@ func parts(headersAndValues ...string) string {
 }
 
 func email(contentType, data string) string {
-	return body{contentType: contentType, data: []byte(data)}.extract([]string{"email"})["email"]
+	return emailOf(Body{ContentType: contentType, Data: []byte(data)})
+}
+
+// Unreadable stands for an unreadable value in the tests' tables.
+const Unreadable = "unreadable"
+
+func foldEmail(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+
+func emailOf(body Body) string {
+	value := body.Read([]Field{{Name: "email", Normalize: foldEmail, TextOnly: true}})[0]
+	if value.Unreadable {
+		return Unreadable
+	}
+	return foldEmail(value.Text)
 }
 
 func TestExtract(t *testing.T) {
 	for want, bodies := range map[string][]struct{ contentType, data string }{
-		descriptors.HashEmail("a@b.c"): {
+		foldEmail("a@b.c"): {
 			{jsonType, `{"email":"a@b.c"}`}, {"", ` {"x":{"email":"z"},"EMAIL":" A@b.c"} `}, {"text/plain; charset=UTF-8", `{"\u0065mail":"a@b.c"}`},
 			{jsonType, `{"email":"a@b.c","Email":"A@B.C"}`}, {";;", `{"email":"a@b.c"}`},
 			{formType, `{"email":"a@b.c","password":"100%;"}`}, {formType, "x=1&%45mail=a%40b.c"},
@@ -50,7 +61,7 @@ func TestExtract(t *testing.T) {
 			{partsType, parts("name=email; filename=f\r\n\r\na@b.c")}, {partsType, "--B\r\nContent-Disposition: form-data; name=x\r\n\r\ncut"},
 			{partsType, parts("name=email\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n=61@b.c")},
 			{partsType, parts("name=x;name*=utf-8''y\r\n\r\na@b.c")}, {"multipart/form-data", parts("name=email\r\n\r\na@b.c")},
-			{jsonType, `{"padding":"` + strings.Repeat("x", maxBodySize) + `"}`},
+			{jsonType, `{"padding":"` + strings.Repeat("x", MaxBodySize) + `"}`},
 		},
 	} {
 		for _, b := range bodies {
@@ -59,12 +70,8 @@ func TestExtract(t *testing.T) {
 			}
 		}
 	}
-	names := []string{"a", "b"}
-	values := body{compressed: true, data: []byte("{}")}.extract(names)
-	for _, name := range names {
-		if values[name] != Unreadable {
-			t.Errorf("the field %s of a compressed body is %q, want %q", name, values[name], Unreadable)
-		}
+	if got := emailOf(Body{Compressed: true, Data: []byte("{}")}); got != Unreadable {
+		t.Errorf("the field of a compressed body is %q, want %q", got, Unreadable)
 	}
 }
 
@@ -79,7 +86,7 @@ func FuzzRead(f *testing.F) {
 		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&decoded) // An application may use a partial result.
 		form, _ := url.ParseQuery(string(data))
 		for _, c := range []struct{ contentType, appValue string }{{jsonType, decoded.Email}, {formType, decoded.Email}, {partsType, decoded.Email}, {formType, form.Get("email")}} {
-			if got := email(c.contentType, string(data)); c.appValue != "" && got != Unreadable && got != descriptors.HashEmail(c.appValue) {
+			if got := email(c.contentType, string(data)); c.appValue != "" && got != Unreadable && got != foldEmail(c.appValue) {
 				t.Errorf("as %s the application reads %q, and we %q", c.contentType, c.appValue, got)
 			}
 		}
@@ -87,7 +94,7 @@ func FuzzRead(f *testing.F) {
 			if !json.Valid(data) {
 				t.Errorf("invalid JSON is read as %q, want %q", got, Unreadable)
 			}
-			if got != "" && got != descriptors.HashEmail(decoded.Email) {
+			if got != "" && got != foldEmail(decoded.Email) {
 				t.Errorf("we read %q, and the application %q", got, decoded.Email)
 			}
 		}

@@ -1,0 +1,77 @@
+package service
+
+import (
+	"sync"
+
+	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
+	"rls/internal/telemetry"
+)
+
+var derivations = sync.Pool{New: func() any { return new(descriptors.Derivation) }}
+
+// matchRequest matches the descriptors that the domain's routes derive from a request's facts. They share the
+// cost and the status of the descriptor that brought the facts.
+func (d *decision) matchRequest(request *descriptors.Request, from source) {
+	if d.derivation == nil {
+		d.derivation = derivations.Get().(*descriptors.Derivation)
+	} else {
+		// The targets of an earlier descriptor still point into the last one.
+		d.derivation = new(descriptors.Derivation)
+	}
+	d.domain.Derive(request, d.derivation)
+	if refusal := d.derivation.Refusal; refusal.Reason != "" {
+		d.refusal = refusal
+		d.refused = from.reported
+	}
+	for _, skip := range d.derivation.Skipped {
+		if skip.Reason == descriptors.SkippedUnavailable {
+			d.reportMissingSource(skip.Key.From)
+		}
+	}
+	for _, derived := range d.derivation.Descriptors {
+		if d.matchCount > MaxDescriptors {
+			return
+		}
+		from.entries = derived.Entries
+		from.keepsHits = derived.KeepsHits
+		from.replacesNothing = derived.ReplacesNothing
+		d.matchDescriptor(from, false)
+	}
+}
+
+func (d *decision) reportMissingSource(source descriptors.Source) {
+	missing := telemetry.MissingSource{Domain: d.domain.Name, Source: source}
+	if isNews := d.opts.Metrics.Requests.CountSkipped(missing); isNews {
+		d.opts.Log.Warn("rules are skipped, because the caller does not supply a source that they need; "+
+			"unless the limits have only just changed, update Envoy from the output of rls envoy",
+			"domain", missing.Domain, "source", source.String())
+	}
+}
+
+// isRefused reports whether the call is denied without being counted. An exemption admits a request that has an
+// unreadable value, because no limit applies to it anyway. A path that is refused reaches no exemption.
+func (d *decision) isRefused() bool { return d.refusal.Reason != "" && !d.exempt }
+
+// refuse denies the call. There is no Retry-After, because the same request would be refused again.
+func (d *decision) refuse() {
+	d.opts.Metrics.Requests.CountRefused(telemetry.Refusal{Domain: d.domain.Name, Reason: d.refusal.Reason})
+	if d.opts.ShadowMode {
+		d.opts.Metrics.Overturned.Add(1)
+		d.answer.ShadowDeniedBy = d.refusal.Name()
+		return
+	}
+	*d.refused = Status{Over: true}
+	d.answer.OverLimit = true
+	d.answer.DeniedBy = d.refusal.Name()
+	d.answer.Body = d.refusal.Message() + "\n"
+}
+
+// withoutFacts cuts a request's facts down to their first entry. The others hold raw credentials and body fields,
+// which must not be shown or echoed.
+func withoutFacts(entries []descriptors.Entry) []descriptors.Entry {
+	if facts.IsDescriptor(entries) {
+		return entries[:1]
+	}
+	return entries
+}
