@@ -54,6 +54,7 @@ type loader struct {
 	pending         []pendingDescriptors
 	regexCache      map[string]*regexp.Regexp
 	zoneCache       map[string]descriptors.Zone
+	zonePositions   map[descriptors.Zone]descriptors.Position // where each zone was first named
 	hasBadRoutes    bool
 	comparisonsLeft int // of maxRouteComparisons
 	nodeCount       int
@@ -76,6 +77,7 @@ func newLoader(defaults Defaults) *loader {
 		keyPositions:    map[domainKey]descriptors.Position{},
 		regexCache:      map[string]*regexp.Regexp{},
 		comparisonsLeft: maxRouteComparisons,
+		zonePositions:   map[descriptors.Zone]descriptors.Position{},
 		zoneCache:       map[string]descriptors.Zone{},
 	}
 }
@@ -116,6 +118,7 @@ func (l *loader) buildTree() (*descriptors.Tree, Problems) {
 	tree := descriptors.NewTree(l.domains)
 	l.warnOfMisspeltKeys()
 	l.warnOfUnusedReplacements()
+	l.warnOfUnusedZones(tree)
 	l.checkGuards()
 	l.checkRouting()
 	if l.errorCount > 0 {

@@ -65,7 +65,7 @@ func (l *loader) conditionKeys(f field, domain *descriptors.Domain) (keys []*des
 		if key := domain.Key(name); key.HasSource() {
 			keys = append(keys, key)
 		} else {
-			l.errorf(item.value, "if names a key that has from under keys, and %s is none%s", suggest.Quote(name), suggest.Hint(name, domain.KeysWithSource()))
+			l.errorf(item.value, "if needs a key that has a source under keys, and %s has none%s", suggest.Quote(name), suggest.Hint(name, domain.KeysWithSource()))
 		}
 	}
 	return keys

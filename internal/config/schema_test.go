@@ -56,7 +56,8 @@ func TestSchemaAgreesWithTheLoader(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, path := range []string{"../../config/limits.yaml", "testdata/problems/typos.yaml", "testdata/problems/counts.yaml", "testdata/problems/manifest.yaml"} {
+	for _, path := range []string{"../../config/limits.yaml", "testdata/problems/typos.yaml", "testdata/problems/counts.yaml", "testdata/problems/manifest.yaml",
+		"testdata/problems/rates.yaml", "testdata/problems/patterns.yaml", "../../cmd/rls/testdata/site/limits.yaml"} {
 		var doc any
 		text, err := os.ReadFile(path)
 		if err != nil {

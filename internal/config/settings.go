@@ -59,8 +59,27 @@ func (l *loader) timezone(f field) descriptors.Zone {
 		l.errorf(f.value, "timezone must be a name from the IANA database, as in Europe/Berlin or UTC, not %s", describeYAML(f.value))
 		return descriptors.Zone{}
 	}
-	l.zoneCache[name] = descriptors.Zone{Location: location}
-	return l.zoneCache[name]
+	zone := descriptors.Zone{Location: location}
+	l.zoneCache[name] = zone
+	l.zonePositions[zone] = l.position(f.key)
+	return zone
+}
+
+// warnOfUnusedZones reports a time zone that no limit follows, since its author expects a reset at midnight.
+func (l *loader) warnOfUnusedZones(tree *descriptors.Tree) {
+	if len(l.zonePositions) == 0 {
+		return
+	}
+	for _, rule := range tree.Rules {
+		for i := range rule.Limits {
+			if rule.Settings.ZoneOf(&rule.Limits[i]) != nil {
+				delete(l.zonePositions, rule.Settings.Timezone)
+			}
+		}
+	}
+	for _, at := range l.zonePositions {
+		l.warnAt(at, CodeIgnoredField, "timezone applies only to days, weeks, months and years under algorithm: fixed, and no such limit is here")
+	}
 }
 
 var releaseStatus = regexp.MustCompile(`^[1-5](xx|\d\d)$`)

@@ -20,7 +20,6 @@ var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 // These match common causes of syntax errors. The first group of each marks the position to report.
 var (
 	bareStar     = regexp.MustCompile(`(?m)^[^#\n]*?: +(\*(?:[^\w]|\w*[./*]|$))`)
-	bareBrace    = regexp.MustCompile(`(?m)^[^#\n]*?(?:^|[\[,\s])(?:[\w.:-]*/[^\s"',{]*)(\{[\w-]+\})`)
 	fence        = regexp.MustCompile("(?m)^(```)")
 	leadingTab   = regexp.MustCompile(`(?m)^ *(\t)`)
 	specialSpace = regexp.MustCompile(`(?m)^[^#\n"']*?([` + specialSpaces + `])`)
@@ -56,20 +55,22 @@ func (s *Source) syntaxProblem(err error) Problem {
 	return Problem{Position: s.position(line, 1), Message: "not valid YAML: " + message + "; check the indents, colons and quotes from this line on"}
 }
 
-// findBareBrace looks for a pattern with a {name} and no quotes, from the line on which the parser gave up. In
-// a list written with brackets, YAML takes the brace for the start of a mapping.
-func (s *Source) findBareBrace(fromLine int) (Problem, bool) {
-	for _, match := range bareBrace.FindAllSubmatchIndex(s.Data, -1) {
-		before := s.Data[match[0]:match[2]]
-		isQuoted := bytes.Count(before, []byte(`"`))%2 == 1 || bytes.Count(before, []byte("'"))%2 == 1
-		if isQuoted {
-			continue
-		}
-		if at := s.positionOf(match[2]); at.Line >= s.position(fromLine, 1).Line {
-			return Problem{Position: at, Message: `YAML takes this { for a mapping; put the pattern in quotes, as in ["GET /items/{id}"]`}, true
-		}
+// bareBrace matches a line up to the first {name} of a path that is not in quotes or in a comment.
+var bareBrace = regexp.MustCompile(`(?m)^(?:[^#"'\n]|"[^"\n]*"|'[^'\n]*')*?/(\{[\w-]+\})`)
+
+// findBareBrace looks for a pattern with a {name} and no quotes. Inside brackets, YAML takes the brace for the start
+// of a mapping. The parser's error names the line before the one on which the brackets open.
+func (s *Source) findBareBrace(errorLine int) (Problem, bool) {
+	start := 0
+	for skipped := 0; errorLine > 1 && skipped < errorLine; skipped++ {
+		start += bytes.IndexByte(s.Data[start:], '\n') + 1
 	}
-	return Problem{}, false
+	match := bareBrace.FindSubmatchIndex(s.Data[start:])
+	if match == nil {
+		return Problem{}, false
+	}
+	const message = `YAML takes this { for a mapping; put the pattern in quotes, as in ["GET /items/{id}"]`
+	return Problem{Position: s.positionOf(start + match[2]), Message: message}, true
 }
 
 // splitSyntaxError returns the line and the message of a parser error. The line is 1 if the error has none.

@@ -85,9 +85,6 @@ func (l *Limit) Months() uint32 {
 	}
 }
 
-// IsWholeDays reports whether the window is a whole number of days, so that a time zone can apply to it.
-func (l *Limit) IsWholeDays() bool { return l.Window()%units[Day].length == 0 }
-
 // WholeUnit returns the unit that is as long as the window, or 0 if none is.
 func (l *Limit) WholeUnit() Unit {
 	if l.Multiplier == 1 {

@@ -56,6 +56,14 @@ type Settings struct {
 // AlgorithmOf returns the algorithm of a limit that has these settings.
 func (s *Settings) AlgorithmOf(limit *Limit) Algorithm { return cmp.Or(limit.Algorithm, s.Algorithm) }
 
+// ZoneOf returns the time zone that a limit's windows follow. It is nil for UTC, and unless they are fixed and whole days.
+func (s *Settings) ZoneOf(limit *Limit) *time.Location {
+	if s.Timezone.Location == nil || limit.Unlimited || s.AlgorithmOf(limit) != Fixed || limit.Window()%units[Day].length != 0 {
+		return nil
+	}
+	return s.Timezone.Location
+}
+
 // Zone is a time zone that is written as its name.
 type Zone struct{ *time.Location }
 

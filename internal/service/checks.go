@@ -64,9 +64,7 @@ func limiterLimit(limit *descriptors.Limit, settings *descriptors.Settings) limi
 		l.Algorithm = limiter.Sliding
 	case descriptors.Fixed:
 		l.Algorithm = limiter.Fixed
-		if limit.IsWholeDays() {
-			l.Zone = settings.Timezone.Location
-		}
+		l.Zone = settings.ZoneOf(limit)
 	case descriptors.TokenBucket:
 		l.Algorithm = limiter.TokenBucket
 		l.Burst = limit.BucketSize()

@@ -7,9 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	_ "time/tzdata"
 
 	"rls/internal/limiter"
 	"rls/internal/limiter/script"
+	"rls/internal/testenv"
 )
 
 var contract = map[string]func(*rig){
@@ -19,6 +21,21 @@ var contract = map[string]func(*rig){
 		r.admit(10, c)
 		r.set("2027-01-02T10:01:00.2Z")
 		r.deny(59*second, c)
+	},
+	"a day in a time zone may have 25 hours, also for a release": func(r *rig) {
+		berlin, err := time.LoadLocation("Europe/Berlin")
+		testenv.Must(r, err)
+		c := r.charge("a", limiter.Limit{Algorithm: limiter.Fixed, Count: 2, Window: day, Zone: berlin}).releasedOn("4xx")
+		r.set("2027-10-30T23:59:59+02:00")
+		r.admit(2, c)
+		r.deny(second, c)
+		r.pass(second)
+		r.release(r.admit(2, c).Token, "4xx", 1)
+		r.admit(1, c)
+		r.deny(25*hour, c)
+		r.set("2027-11-01T00:00:00+01:00")
+		r.admit(2, c)
+		r.deny(day, c)
 	},
 	"a slot comes free on its millisecond": func(r *rig) {
 		c := r.charge("a", per(128, minute))

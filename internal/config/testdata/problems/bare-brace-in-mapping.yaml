@@ -1,0 +1,6 @@
+domain: d
+descriptors:
+  - key: route
+    value: items
+    requests:
+      - {match: /{tenant}, release: false}
