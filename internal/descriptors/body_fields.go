@@ -95,26 +95,26 @@ func (p *bodyPlan) addChildren(n *Node) {
 		if slices.Contains(won, c.branch) {
 			continue
 		}
-		p.addNodes(c.branch, c.nodes, c.routes)
+		p.addNodes(c.branch, c.entrances)
 		if c.alwaysWins() {
 			won = append(won, c.branch)
 		}
 	}
 	for _, b := range n.routing.unconditional {
-		p.addNodes(b, b.routing.followers, nil)
+		p.addNodes(b, b.routing.followers)
 	}
 }
 
-func (p *bodyPlan) addNodes(b *branch, nodes []*Node, routes map[*Node][]*Route) {
+func (p *bodyPlan) addNodes(b *branch, entrances []entrance) {
 	p.fields |= p.domain.bodyFieldsOf(b.key)
-	for _, n := range nodes {
+	for _, e := range entrances {
 		if !p.lacksAnyOf(b.routing.bodyFields) {
 			return
 		}
-		for _, route := range routes[n] {
+		for _, route := range e.routes {
 			p.fields |= p.domain.bodyFieldsOf(route.If...)
 		}
-		p.addChildren(n)
+		p.addChildren(e.node)
 	}
 }
 
@@ -123,8 +123,8 @@ func (c *candidate) alwaysWins() bool {
 	if c.branch.key.HasSource() {
 		return false
 	}
-	child := c.nodes[0]
-	return slices.ContainsFunc(c.routes[child], func(route *Route) bool {
+	child := c.entrances[0].node
+	return slices.ContainsFunc(c.entrances[0].routes, func(route *Route) bool {
 		for n := route.Node; n != child; n = n.Parent {
 			if n.key.HasSource() {
 				return false

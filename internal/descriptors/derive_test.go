@@ -333,28 +333,29 @@ descriptors:
 	}
 }
 
-// BenchmarkDerive shows that the time for a request does not grow with the number of patterns.
+// BenchmarkDerive shows that the time for a request hardly grows with the number of patterns. Every pattern is
+// asked for equally often, which is the worst case for the processor's caches.
 func BenchmarkDerive(b *testing.B) {
 	forms := []string{"GET /api/v1/thing%d/{id}", "POST /api/v1/thing%d/{id}/items", "/static%d/*", "host%d.test/api/*", "/{tenant}/page%d"}
 	for _, count := range []int{10, 10_000} {
 		var limits strings.Builder
 		limits.WriteString("descriptors:\n")
-		var requests []*descriptors.WholeRequest
+		var lines []string
 		for i := range count {
 			pattern := fmt.Sprintf(forms[i%len(forms)], i)
 			fmt.Fprintf(&limits, "  - {key: r, value: r%d, requests: [%q], descriptors: [{key: remote_address, rate_limit: *l}]}\n", i, pattern)
-			requests = append(requests, describe(b, strings.NewReplacer("{id}", "17", "{tenant}", "acme", "*", "a/b").Replace(pattern)))
+			lines = append(lines, strings.NewReplacer("{id}", "17", "{tenant}", "acme", "*", "a/b").Replace(pattern))
 		}
 		d := compile(b, limits.String()).Domain("d")
-		facts := make([]*descriptors.Request, count)
+		facts := make([]*descriptors.Request, 10_000)
 		for i := range facts {
 			const stride = 7919 // A prime, so that neighbours in memory are not asked for in turn.
-			facts[i] = requests[i*stride%count].In(d)
+			facts[i] = describe(b, lines[i*stride%count]).In(d)
 		}
 		b.Run(fmt.Sprint(count, " patterns"), func(b *testing.B) {
 			var x descriptors.Derivation
 			for i := 0; b.Loop(); i++ {
-				d.Derive(facts[i%count], &x)
+				d.Derive(facts[i%len(facts)], &x)
 				if len(x.Descriptors) != 1 {
 					b.Fatalf("%d descriptors", len(x.Descriptors))
 				}

@@ -71,7 +71,7 @@ type routing struct {
 // branchRouting is the part of a branch that matching requests needs.
 type branchRouting struct {
 	// followers are the children with followsParent.
-	followers []*Node
+	followers []entrance
 	// enforces is set if a limit on or below one of the children can deny a request.
 	enforces bool
 	// bodyFields are the fields that the children and the nodes below them may need.
@@ -82,10 +82,35 @@ type branchRouting struct {
 type candidate struct {
 	branch  *branch
 	pattern *Pattern
-	// nodes are the children that have the pattern. There are several only if the key has a source, and its
-	// value then selects one.
-	nodes  []*Node
-	routes map[*Node][]*Route
+	// entrances has an item for each child that has the pattern. There are several only if the key has a source,
+	// and its value then selects one.
+	entrances []entrance
+	// byNode has the index of each entrance but the first. Most candidates have only one, and need no map.
+	byNode map[*Node]int
+}
+
+// entrance is a node with those of its routes that have one pattern. They may differ in their conditions.
+type entrance struct {
+	node   *Node
+	routes []*Route
+}
+
+// routesOf returns the routes by which the candidate leads to a node, or nil if it does not.
+func (c *candidate) routesOf(n *Node) []*Route {
+	if i := c.indexOf(n); i >= 0 {
+		return c.entrances[i].routes
+	}
+	return nil
+}
+
+func (c *candidate) indexOf(n *Node) int {
+	if len(c.entrances) > 0 && c.entrances[0].node == n {
+		return 0
+	}
+	if i, found := c.byNode[n]; found {
+		return i
+	}
+	return -1
 }
 
 // compileRouting indexes the routes of a domain. It leaves a domain alone if no node has requests.
@@ -131,7 +156,7 @@ func (r *routing) addFollower(b *branch, child *Node) {
 	if b.routing.followers == nil {
 		r.unconditional = append(r.unconditional, b)
 	}
-	b.routing.followers = append(b.routing.followers, child)
+	b.routing.followers = append(b.routing.followers, entrance{node: child})
 }
 
 type candidateID struct {
@@ -144,21 +169,31 @@ func (r *routing) addRoute(candidates map[candidateID]*candidate, b *branch, chi
 	id := candidateID{branch: b, pattern: route.Pattern.String()}
 	c := candidates[id]
 	if c == nil {
-		c = &candidate{branch: b, pattern: &route.Pattern, routes: map[*Node][]*Route{}}
+		c = &candidate{branch: b, pattern: &route.Pattern}
 		candidates[id] = c
 		r.index.add(c.pattern, c)
 	}
-	if c.routes[child] == nil {
-		c.nodes = append(c.nodes, child)
+	i := c.indexOf(child)
+	if i < 0 {
+		i = len(c.entrances)
+		c.entrances = append(c.entrances, entrance{node: child})
+		if i == 1 {
+			c.byNode = map[*Node]int{}
+		}
+		if i > 0 {
+			c.byNode[child] = i
+		}
 	}
-	c.routes[child] = append(c.routes[child], route)
+	c.entrances[i].routes = append(c.entrances[i].routes, route)
 }
 
 // alwaysApplies reports whether every value of the branch's key leads to a rule that is not a shadow.
 func (b *branch) alwaysApplies() bool {
-	hasFallback := b.anyValue != nil || b.key.Default != "" && b.routing.followers[0].Parent.Child(Entry{Key: b.key.Name}) != nil
-	mayNotApply := func(n *Node) bool { return !n.routing.alwaysApplies }
-	return hasFallback && !b.key.Optional && len(b.routing.followers) == b.size && !slices.ContainsFunc(b.routing.followers, mayNotApply)
+	parent := b.routing.followers[0].node.Parent
+	hasFallback := b.anyValue != nil || b.key.Default != "" && parent.Child(Entry{Key: b.key.Name, Value: b.key.Default}) != nil
+	allFollow := len(b.routing.followers) == b.size
+	mayNotApply := func(e entrance) bool { return !e.node.routing.alwaysApplies }
+	return hasFallback && !b.key.Optional && allFollow && !slices.ContainsFunc(b.routing.followers, mayNotApply)
 }
 
 // isEnforcedRule reports whether the node is a rule that does more than count in shadow.

@@ -93,14 +93,15 @@ type choice struct {
 
 // tryCandidate enters the candidate's child, unless an attempt from firstAttempt on has already done so.
 func (w *walk) tryCandidate(parent *Node, c *candidate, s scope, firstAttempt int) {
-	selected := choice{node: c.nodes[0], value: c.nodes[0].Value, scope: s}
+	first := c.entrances[0].node
+	selected := choice{node: first, value: first.Value, scope: s}
 	if c.branch.key.HasSource() {
 		selected = w.choose(parent, c.branch, s)
 	}
 	if slices.ContainsFunc(w.attempts[firstAttempt:], func(a attempt) bool { return a.node == selected.node }) {
 		return
 	}
-	for _, route := range c.routes[selected.node] {
+	for _, route := range c.routesOf(selected.node) {
 		if w.meetsCondition(parent, route) {
 			selected.scope.route = route
 			selected.scope.keepsHits = s.keepsHits || route.KeepsHits
