@@ -4,6 +4,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
 )
 
 // Request is Envoy's RateLimitRequest, with texts that may be any bytes.
@@ -44,6 +45,8 @@ type Answer struct {
 	DeniedBy, ShadowDeniedBy string
 	ReleaseToken             string
 	Metadata                 *structpb.Struct
+	// ForFacts says that the call had a request's facts, which gives ReleaseToken another name.
+	ForFacts bool
 }
 
 // Status is the outcome for one descriptor.
@@ -54,6 +57,14 @@ type Status struct {
 	Remaining uint64
 	// Reset is in whole seconds, rounded up.
 	Reset uint64
+}
+
+// TokenName returns the name of ReleaseToken in the dynamic metadata.
+func (a *Answer) TokenName() string {
+	if a.ForFacts {
+		return facts.TokenKey
+	}
+	return ReleaseTokenKey
 }
 
 // Header returns the value of the first header with that very name, or "".

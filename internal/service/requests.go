@@ -19,6 +19,7 @@ func (d *decision) matchRequest(request *descriptors.Request, from source) {
 		// The targets of an earlier descriptor still point into the last one.
 		d.derivation = new(descriptors.Derivation)
 	}
+	d.answer.ForFacts = true
 	d.domain.Derive(request, d.derivation)
 	if refusal := d.derivation.Refusal; refusal.Reason != "" {
 		d.refusal = refusal

@@ -34,7 +34,7 @@ func AppendAnswer(buffer []byte, a *service.Answer) ([]byte, error) {
 	metadata := w.beginMessage(responseDynamicMetadata)
 	w.structField("denied_by", a.DeniedBy)
 	w.structField("shadow_denied_by", a.ShadowDeniedBy)
-	w.structField(service.ReleaseTokenKey, a.ReleaseToken)
+	w.structField(a.TokenName(), a.ReleaseToken)
 	var err error
 	if a.Metadata != nil {
 		w.buffer, err = proto.MarshalOptions{}.MarshalAppend(w.buffer, a.Metadata)

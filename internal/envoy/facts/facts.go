@@ -34,6 +34,10 @@ const (
 	BodyKey          = "body"
 )
 
+// TokenKey is the name of the release token in the dynamic metadata of an answer to the descriptor. It differs from
+// that of other answers, because before Envoy 1.39 all rate limit filters write to one namespace.
+const TokenKey = "rls_release_token"
+
 // FormatInputs returns the value of the first entry. It starts with the address, because Envoy refuses an empty value.
 func FormatInputs(inputs []descriptors.Source) string {
 	words := []string{string(descriptors.FromAddress)}
