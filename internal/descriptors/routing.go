@@ -62,6 +62,8 @@ type routing struct {
 	unconditional []*branch
 	// bodyFields are the fields that the nodes below this one may need.
 	bodyFields fieldSet
+	// isEnforcedRule saves a look at the node's limits for each request.
+	isEnforcedRule bool
 	// enforces is set if a limit on or below the node can deny a request.
 	enforces bool
 	// alwaysApplies is set if every request that enters the node reaches a rule that is not a shadow.
@@ -123,7 +125,7 @@ func (d *Domain) compileRouting() {
 
 // compileNode gives a node its routing, after doing the same for those of its children that requests can reach.
 func (d *Domain) compileNode(n *Node, followsParent bool) {
-	r := &routing{followsParent: followsParent, enforces: n.canDeny(), alwaysApplies: n.isEnforcedRule()}
+	r := &routing{followsParent: followsParent, isEnforcedRule: n.isEnforcedRule(), enforces: n.canDeny()}
 	n.routing = r
 	candidates := map[candidateID]*candidate{}
 	for _, child := range n.Children {
@@ -149,7 +151,7 @@ func (d *Domain) compileNode(n *Node, followsParent bool) {
 		r.enforces = r.enforces || b.routing.enforces
 		r.bodyFields |= b.routing.bodyFields
 	}
-	r.alwaysApplies = r.alwaysApplies || slices.ContainsFunc(r.unconditional, (*branch).alwaysApplies)
+	r.alwaysApplies = r.isEnforcedRule || slices.ContainsFunc(r.unconditional, (*branch).alwaysApplies)
 }
 
 func (r *routing) addFollower(b *branch, child *Node) {

@@ -188,7 +188,7 @@ func (w *walk) enter(b *branch, c choice) {
 	won := false
 	if n.IsRule() && (!c.scope.liftsNothing || !n.admitsAll()) {
 		w.addDescriptor(n, c.scope)
-		won = n.isEnforcedRule()
+		won = n.routing.isEnforcedRule
 	}
 	if len(n.Children) > 0 && w.enterChildren(n, c.scope) {
 		won = true
