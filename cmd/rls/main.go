@@ -19,6 +19,7 @@ var version string
 type cli struct {
 	Serve   serveCmd         `cmd:"" default:"withargs" help:"Run the service. This is what rls does with no command."`
 	Init    initCmd          `cmd:"" help:"Write a limit file, its tests and an Envoy configuration to start from."`
+	Envoy   envoyCmd         `cmd:"" help:"Print the Envoy configuration that enforces the limits."`
 	Check   checkCmd         `cmd:"" help:"Find the mistakes in limit files, and in Envoy's use of them."`
 	Explain explainCmd       `cmd:"" help:"Show the rules that a request or a descriptor reaches, or why it reaches none."`
 	Test    testCmd          `cmd:"" help:"Run the scenarios of *_test.yaml files on a virtual clock."`

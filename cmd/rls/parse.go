@@ -77,6 +77,7 @@ func newParser(extra ...kong.Option) *kong.Kong {
 		kong.Description("An Envoy-compatible rate limit service with exact sliding windows."),
 		kong.Vars{"version": buildVersion()},
 		kong.Vars(app.FlagDefaults(compat.Parse(os.Environ()).DefaultHost())),
+		envoyHelpVars,
 		kong.DefaultEnvars("RLS"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 	}
