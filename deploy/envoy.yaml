@@ -136,7 +136,7 @@ static_resources:
                     descriptor_key: several_tokens, text: "!request.headers['authorization'].matches('^[^[:space:],]*( +[^[:space:],]+)?$')", skip_if_error: true}}
               - apply_on_stream_done: true # tells rls how the request ended, if its rule has release_on
                 actions:
-                - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: release_token}]}}
+                - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
                     descriptor_key: status, text: response.code, skip_if_error: true}}
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,

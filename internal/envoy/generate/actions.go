@@ -80,7 +80,7 @@ func claimActions(claim descriptors.Source, payload string) []action {
 // releaseActions returns the actions of the release descriptor. Without a token the first one drops it, so most
 // requests cost neither an expression nor a second call.
 func releaseActions() []action {
-	token := fmt.Sprintf("metadata: {descriptor_key: %s, metadata_key: %s}", service.ReleaseTokenKey, metadataKey(limitNamespace, service.ReleaseTokenKey))
+	token := fmt.Sprintf("metadata: {descriptor_key: %s, metadata_key: %s}", service.ReleaseTokenKey, metadataKey(limitNamespace, facts.TokenKey))
 	return []action{
 		{YAML: token},
 		expressionAction(service.ReleaseStatusKey, "response.code"),
