@@ -42,6 +42,10 @@ func Run(sources []config.Source, tree *descriptors.Tree) Report {
 		sources:        map[*model.Action]*source{},
 		rules:          map[*descriptors.Node]*ruleUse{},
 		domains:        map[*descriptors.Domain]bool{},
+		inputs:         map[*descriptors.Domain][]descriptors.Source{},
+		getsFacts:      map[*descriptors.Domain]bool{},
+		factDomains:    map[*model.Action]*descriptors.Domain{},
+		notes:          slices.Clone(m.Notes),
 	}
 	for _, p := range slices.Concat(problems, m.Refusals) {
 		c.add(p)
@@ -59,7 +63,7 @@ func Run(sources []config.Source, tree *descriptors.Tree) Report {
 	c.reportLeaks()
 	c.checkIdle(idle, descriptors.Position{File: sources[0].Name})
 	c.problems.Sort()
-	return Report{Problems: c.problems, Notes: m.Notes}
+	return Report{Problems: c.problems, Notes: c.notes}
 }
 
 // checker works in two passes. The first visits every route, reports what is wrong with it, and records what it saw
@@ -68,11 +72,13 @@ type checker struct {
 	model    *model.Model
 	tree     *descriptors.Tree
 	problems config.Problems
+	notes    []string
 	seen     map[config.Problem]bool
 
 	// These cache work that many routes share.
 	outcomes map[outcomeKey]*outcome
 	reaches  map[reachKey][]*descriptors.Node
+	inputs   map[*descriptors.Domain][]descriptors.Source
 	// unknownDomains holds the diagnosis of each domain that no file has.
 	unknownDomains map[string]string
 
@@ -81,6 +87,10 @@ type checker struct {
 	sources  map[*model.Action]*source
 	rules    map[*descriptors.Node]*ruleUse
 	domains  map[*descriptors.Domain]bool
+	// getsFacts holds the domains to which Envoy sends the facts of requests, and factDomains the domain that needs
+	// each action of such a descriptor.
+	getsFacts   map[*descriptors.Domain]bool
+	factDomains map[*model.Action]*descriptors.Domain
 	// missedRoutes are the routes on which no descriptor reaches a rule.
 	missedRoutes []*model.Route
 	// leaks are the slots for requests in flight that their route does not release.
@@ -102,6 +112,12 @@ func (c *checker) errorf(at descriptors.Position, format string, args ...any) {
 
 func (c *checker) warnf(at descriptors.Position, code config.Code, format string, args ...any) {
 	c.add(config.Problem{Position: at, Warning: true, Code: code, Message: fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) note(text string) {
+	if !slices.Contains(c.notes, text) {
+		c.notes = append(c.notes, text)
+	}
 }
 
 func (c *checker) reportGaps() {

@@ -11,6 +11,7 @@ import (
 const (
 	CodeAbsentInput         config.Code = "absent-input"
 	CodeChosenAddress       config.Code = "chosen-address"
+	CodeCountedTwice        config.Code = "counted-twice"
 	CodeFailsOpen           config.Code = "fails-open"
 	CodeHiddenHostLimits    config.Code = "hidden-host-limits"
 	CodeIgnoredOverride     config.Code = "ignored-override"
@@ -26,6 +27,7 @@ const (
 	CodePathTrailingSlash   config.Code = "path-trailing-slash"
 	CodePostpaidCost        config.Code = "postpaid-cost"
 	CodeRawPath             config.Code = "raw-path"
+	CodeReaderAddress       config.Code = "reader-address"
 	CodeReaderFailsOpen     config.Code = "reader-fails-open"
 	CodeReleaseDetails      config.Code = "release-details"
 	CodeRequestType         config.Code = "request-type"
@@ -37,6 +39,7 @@ const (
 	CodeUnreachedDomain     config.Code = "unreached-domain"
 	CodeUnreachedRule       config.Code = "unreached-rule"
 	CodeUnsentDescriptor    config.Code = "unsent-descriptor"
+	CodeUnusedRequests      config.Code = "unused-requests"
 )
 
 // uncheckedCodes are the codes of the warnings which say that something was not checked.
@@ -48,4 +51,5 @@ var Codes = slices.Concat(uncheckedCodes, []config.Code{
 	CodeLostRelease, CodeNeverCounted, CodeNeverDenies, CodePartialBody, CodePartlyEnforced, CodePathCase, CodePathNormalization,
 	CodePathParameters, CodePathTrailingSlash, CodePostpaidCost, CodeRawPath, CodeReaderFailsOpen, CodeReleaseDetails,
 	CodeRequestType, CodeUnlimitedRoute, CodeUnmatchedDescriptor, CodeUnreachedDomain, CodeUnreachedRule, CodeUnsentDescriptor,
+	CodeCountedTwice, CodeReaderAddress, CodeUnusedRequests,
 })

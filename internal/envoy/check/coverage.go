@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
 	"rls/internal/envoy/model"
 	"rls/internal/service"
 )
@@ -90,7 +91,10 @@ func (c *checker) checkDescriptors() {
 			c.errorf(c.model.Positions.At(cost), "Envoy ignores hits_addend here; move these rate_limits into a RateLimitPerRoute, under typed_per_filter_config")
 		}
 		for _, a := range d.Actions {
-			if seen := c.sources[a]; seen != nil {
+			seen := c.sources[a]
+			if domain := c.factDomains[a]; domain != nil {
+				c.checkFactSource(seen, domain)
+			} else if seen != nil {
 				c.checkSource(seen)
 			}
 		}
@@ -206,14 +210,20 @@ func (c *checker) orphanedRule(domainName string, form []descriptors.Template) *
 func (c *checker) checkRules() {
 	const maxListed = 100
 	listed := 0
-	complete := !c.model.Incomplete && slices.ContainsFunc(c.model.Proxies, hasFilter)
+	if c.model.Incomplete || !slices.ContainsFunc(c.model.Proxies, hasFilter) {
+		// What was not checked may be what a rule needs.
+		return
+	}
+	for _, domain := range c.tree.Domains {
+		c.checkUnusedRequests(domain)
+	}
 	for _, rule := range c.tree.Rules {
 		use := c.rules[rule]
 		switch {
-		case !complete:
-			// What was not checked may be what the rule needs.
 		case !c.domains[rule.Domain]:
 			c.warnf(rule.Domain.Root.At, CodeUnreachedDomain, "no filter of this Envoy has the domain %q", rule.Domain.Name)
+		case use == nil && rule.IsRouted():
+			// checkUnusedRequests has reported the cause.
 		case use == nil:
 			listed++
 			if listed <= maxListed {
@@ -226,6 +236,9 @@ func (c *checker) checkRules() {
 		case !use.counted:
 			c.warnf(use.beforeRequest.At, CodeNeverCounted,
 				"Envoy never adds to the rule at %s, since every hits_addend for it is 0 or negative; unless another caller reports the cost, send it with apply_on_stream_done", rule.At)
+		case rule.Settings.ReleaseOn != "" && !use.released && isFacts(use.beforeRequest):
+			c.errorf(use.beforeRequest.At, "the rule at %s has release_on, but no descriptor sends the metadata %s with a %s, so no slot comes back; %s",
+				rule.At, facts.TokenKey, service.ReleaseStatusKey, howToRegenerate(rule.Domain))
 		case rule.Settings.ReleaseOn != "" && !use.released:
 			c.errorf(use.beforeRequest.At, "the rule at %s has release_on, but no route that reaches it sends its %s and %s, so no slot comes back; add a descriptor with apply_on_stream_done",
 				rule.At, service.ReleaseTokenKey, service.ReleaseStatusKey)

@@ -37,6 +37,9 @@ func (c *checker) checkReader(reader *model.Reader) {
 	if reader.FailsOpenAt != nil {
 		c.warnf(*reader.FailsOpenAt, CodeReaderFailsOpen, "the body reader fails open: a request that it did not read is not counted; remove failure_mode_allow")
 	}
+	if reader.NoAddressAt != nil {
+		c.warnf(*reader.NoAddressAt, CodeReaderAddress, "the body reader cannot tell clients apart, so the slow bodies of one can shut out the others; set request_attributes: [source.address]")
+	}
 	if reader.PartialBodyAt != nil {
 		c.warnf(*reader.PartialBodyAt, CodePartialBody, "the body reader sees only the start of a large body, so padding hides a field; use BUFFERED")
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
 	"rls/internal/envoy/model"
 	"rls/internal/service"
 )
@@ -23,9 +24,19 @@ func actionFor(d *model.Descriptor, key string) *model.Action {
 
 // hold is a slot that a route takes on a rule with release_on.
 type hold struct {
-	filter     *model.Filter
+	filter *model.Filter
+	// tokenKey is the key of the slot's token, in the filter's namespace.
+	tokenKey   string
 	descriptor *model.Descriptor
 	rule       *descriptors.Node
+}
+
+// tokenKeyOf returns the key of dynamic metadata under which rls answers a call with a release token.
+func tokenKeyOf(call *model.Call) string {
+	if slices.ContainsFunc(call.Descriptors, isFacts) {
+		return facts.TokenKey
+	}
+	return service.ReleaseTokenKey
 }
 
 // checkReleases judges a route's release descriptors, and whether they give back what the route holds.
@@ -42,12 +53,13 @@ func (c *checker) checkReleases(chain *model.Chain, route *model.Route, holds []
 		}
 	}
 
-	holders := map[string]*model.Filter{}
+	type tokenPlace struct{ namespace, key string }
+	holders := map[tokenPlace]*model.Filter{}
 	for _, h := range holds {
 		// A rule that releases with no status limits requests in flight.
 		inFlight := h.rule.Settings.ReleaseOn.Covers("", "")
 		i := slices.IndexFunc(releases, func(d *model.Descriptor) bool {
-			return readsTokenOf(h.filter, d) && (inFlight || actionFor(d, service.ReleaseStatusKey) != nil)
+			return readsToken(d, h.filter, h.tokenKey) && (inFlight || actionFor(d, service.ReleaseStatusKey) != nil)
 		})
 		if i < 0 {
 			if inFlight {
@@ -59,18 +71,19 @@ func (c *checker) checkReleases(chain *model.Chain, route *model.Route, holds []
 		if status := actionFor(releases[i], service.ReleaseStatusKey); inFlight && status != nil && status.Source == model.Expression && !status.Optional {
 			c.warnf(status.At, CodeLostRelease, "a client that hangs up has no status, so Envoy drops this descriptor and the slot stays taken; set skip_if_error: true")
 		}
-		if other := holders[h.filter.Namespace]; other != nil && other != h.filter {
+		place := tokenPlace{namespace: h.filter.Namespace, key: h.tokenKey}
+		if other := holders[place]; other != nil && other != h.filter {
 			c.warnf(h.filter.At, CodeLostRelease, "this filter overwrites the release token of the filter at %s; give it its own metadata_namespace", other.At)
 		}
-		holders[h.filter.Namespace] = h.filter
+		holders[place] = h.filter
 	}
 }
 
-// readsTokenOf reports whether a release descriptor has a filter's token. If it takes the token from anything other
+// readsToken reports whether a release descriptor has a filter's token. If it takes the token from anything other
 // than dynamic metadata, such as an expression, it is assumed to.
-func readsTokenOf(filter *model.Filter, release *model.Descriptor) bool {
+func readsToken(release *model.Descriptor, filter *model.Filter, key string) bool {
 	token := release.Actions[0]
-	return token.Source != model.DynamicMetadata || token.Name == filter.Namespace && slices.Equal(token.Path, []string{service.ReleaseTokenKey})
+	return token.Source != model.DynamicMetadata || token.Name == filter.Namespace && slices.Equal(token.Path, []string{key})
 }
 
 func (c *checker) checkRelease(chain *model.Chain, d *model.Descriptor) {
@@ -78,9 +91,12 @@ func (c *checker) checkRelease(chain *model.Chain, d *model.Descriptor) {
 		c.errorf(d.At, "the release descriptor is sent before there is a token; add apply_on_stream_done: true")
 	}
 	token := d.Actions[0]
+	readsTokenOf := func(filter *model.Filter) bool {
+		return readsToken(d, filter, service.ReleaseTokenKey) || readsToken(d, filter, facts.TokenKey)
+	}
 	if token.Source != model.DynamicMetadata {
 		c.warnf(token.At, CodeUncheckedMetadata, "whether this is the token was not checked, since it is not read by a metadata action")
-	} else if !slices.ContainsFunc(chain.Filters, func(filter *model.Filter) bool { return readsTokenOf(filter, d) }) {
+	} else if !slices.ContainsFunc(chain.Filters, readsTokenOf) {
 		c.errorf(token.At, "no slot comes back, because the token is not in %s; read it with metadata_key: {key: %s, path: [key: %s]}",
 			metadataName(token), chain.Filters[0].Namespace, service.ReleaseTokenKey)
 	}

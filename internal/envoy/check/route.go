@@ -60,6 +60,7 @@ func (c *checker) checkRoute(chain *model.Chain, route *model.Route) (limits boo
 				continue
 			}
 			result := c.outcomeOf(v, d)
+			c.checkCountedTwice(v, d, result.rules)
 			sent++
 			if result.misses {
 				missed++
@@ -71,7 +72,7 @@ func (c *checker) checkRoute(chain *model.Chain, route *model.Route) (limits boo
 				hasOwnLimit = true
 			}
 			for _, rule := range result.releasable {
-				holds = append(holds, hold{filter: call.Filter, descriptor: d, rule: rule})
+				holds = append(holds, hold{filter: call.Filter, tokenKey: tokenKeyOf(call), descriptor: d, rule: rule})
 			}
 		}
 	}
@@ -87,6 +88,9 @@ func (c *checker) checkRoute(chain *model.Chain, route *model.Route) (limits boo
 
 // outcomeOf judges a descriptor once for each filter and domain, unless its entries depend on the route.
 func (c *checker) outcomeOf(v *visit, d *model.Descriptor) *outcome {
+	if isFacts(d) {
+		return c.judgeFacts(v, d)
+	}
 	if d.DependsOnRoute() {
 		return c.judge(v, d)
 	}
@@ -115,11 +119,7 @@ func (c *checker) judge(v *visit, d *model.Descriptor) *outcome {
 		return result
 	}
 	for _, rule := range slices.Concat(result.rules, c.reachWithout(v.domain, entries)) {
-		c.useOf(rule).add(d)
-		result.limits = result.limits || hasLimit(rule)
-		if rule.Settings.ReleaseOn != "" && hasLimit(rule) && !d.OnStreamDone {
-			result.releasable = append(result.releasable, rule)
-		}
+		c.recordReach(result, d, rule)
 	}
 
 	c.checkShare(d.At, d.Enabled, "send this descriptor for")
@@ -130,6 +130,15 @@ func (c *checker) judge(v *visit, d *model.Descriptor) *outcome {
 		c.checkRawValue(v.domain, e)
 	}
 	return result
+}
+
+// recordReach notes that a descriptor reaches a rule, for the rule and in the descriptor's outcome.
+func (c *checker) recordReach(result *outcome, d *model.Descriptor, rule *descriptors.Node) {
+	c.useOf(rule).add(d)
+	result.limits = result.limits || hasLimit(rule)
+	if rule.Settings.ReleaseOn != "" && hasLimit(rule) && !d.OnStreamDone {
+		result.releasable = append(result.releasable, rule)
+	}
 }
 
 func hasUnknownAction(d *model.Descriptor) bool {

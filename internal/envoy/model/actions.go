@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -37,6 +38,8 @@ const (
 	Claim
 	// Expression is the CEL expression Name.
 	Expression
+	// Literal is a CEL expression that is only a string. Value is the text.
+	Literal
 	// MatcherInput is a matcher input other than a header or a query parameter.
 	MatcherInput
 	// DynamicMetadata is what a filter wrote under Path in the namespace Name.
@@ -148,6 +151,9 @@ func (b *builder) extensionAction(extension *corev3.TypedExtensionConfig) Action
 	key := extension.GetName()
 	switch typed := b.Unpack(extension.GetTypedConfig()).(type) {
 	case *exprv3.Descriptor:
+		if literal, err := strconv.Unquote(typed.GetText()); err == nil {
+			return Action{Key: typed.GetDescriptorKey(), Source: Literal, Value: literal}
+		}
 		return Action{Key: typed.GetDescriptorKey(), Source: Expression, Name: typed.GetText(), Optional: typed.GetSkipIfError()}
 	case *claimv3.Descriptor:
 		return Action{Key: typed.GetDescriptorKey(), Source: Claim, Name: typed.GetClaimName(), Default: typed.GetDefaultValue(), Optional: typed.GetSkipIfAbsent()}

@@ -40,8 +40,9 @@ func newReader() *config.ProtoReader {
 	)
 }
 
-// Build reads bootstraps, files of xDS resources, config dumps and Istio EnvoyFilters, and models them together. It
-// ignores other documents. The problems are those of reading, and the model is nil if there is an error among them.
+// Build reads bootstraps, files of xDS resources, config dumps, Istio EnvoyFilters and filters with their clusters, and
+// models them together. It ignores other documents. The problems are those of reading, and the model is nil if there
+// is an error among them.
 func Build(sources []config.Source) (*Model, config.Problems) {
 	l := loader{reader: newReader(), loose: newResources(descriptors.Position{})}
 	for _, source := range sources {
@@ -65,6 +66,9 @@ func Build(sources []config.Source) (*Model, config.Problems) {
 	}
 	if len(l.patches) > 0 {
 		b.addMesh(l.patches)
+	}
+	for _, p := range l.pasteables {
+		b.addPasteable(p)
 	}
 	for _, at := range l.fragments {
 		b.model.Incomplete = true

@@ -82,6 +82,9 @@ func (c *Call) entry(d *Descriptor, a *Action) Entry {
 	case ConnectionFormat:
 		e.setWrittenValue(true)
 		e.Presence = Always
+	case Literal:
+		e.setConstant(a.Value)
+		e.Presence = Always
 	case Address, SourceCluster:
 		e.Presence = Always
 	case Header:

@@ -77,8 +77,9 @@ func (b *builder) filterConfig(filter *hcmv3.HttpFilter) *anypb.Any {
 		return packed
 	}
 	packed = wrapper.GetExtensionConfig().GetTypedConfig()
-	switch b.Unpack(packed).(type) {
-	case *ratelimitv3.RateLimit, *extprocv3.ExternalProcessor:
+	_, isLimit := b.Unpack(packed).(*ratelimitv3.RateLimit)
+	_, isProcessor := b.Unpack(packed).(*extprocv3.ExternalProcessor)
+	if isLimit || isProcessor && !b.skipsOnlyBodiless(wrapper) {
 		b.gap(b.At(wrapper), OpaqueExtension, "the matcher that lets requests skip the filter %q was not checked", filter.GetName())
 	}
 	return packed

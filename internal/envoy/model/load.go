@@ -53,6 +53,8 @@ type loader struct {
 	// loose holds the resources that are in neither, such as those of an LDS file.
 	loose   *resources
 	patches []*patch
+	// pasteables are the documents that hold only filters and clusters.
+	pasteables []pasteable
 	// fragments are the positions of rate limit settings that are outside any resource.
 	fragments []descriptors.Position
 	// replaced are the positions of loose resources that differ from a later one of the same type and name.
@@ -66,7 +68,11 @@ func (l *loader) read(source config.Source) {
 		return
 	}
 	for _, doc := range docs {
-		l.search(doc, l.loose)
+		if isPasteable(doc) {
+			l.readPasteable(doc)
+		} else {
+			l.search(doc, l.loose)
+		}
 	}
 }
 

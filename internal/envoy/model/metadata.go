@@ -55,7 +55,7 @@ func (c *Call) findWriter(a *Action, streamDone bool) writing {
 		if f.limit == c.Filter && !streamDone {
 			earlier = false
 		}
-		w := c.route.writes(f, a, streamDone)
+		w := c.writes(f, a, streamDone)
 		runs, offAt := c.route.levels.runs(f)
 		switch {
 		case w == unrelated:
@@ -77,7 +77,8 @@ func (c *Call) findWriter(a *Action, streamDone bool) writing {
 }
 
 // writes says whether a filter, if it runs, writes the metadata that an action reads.
-func (r *Route) writes(f *httpFilter, a *Action, streamDone bool) writing {
+func (c *Call) writes(f *httpFilter, a *Action, streamDone bool) writing {
+	r := c.route
 	switch typed := f.config.(type) {
 	case *ratelimitv3.RateLimit:
 		if a.Name == f.limit.Namespace {
@@ -85,7 +86,7 @@ func (r *Route) writes(f *httpFilter, a *Action, streamDone bool) writing {
 		}
 		return unrelated
 	case *extprocv3.ExternalProcessor:
-		return r.processorWrites(f, typed, a)
+		return c.processorWrites(f, typed, a)
 	case *jwtv3.JwtAuthentication:
 		return jwtWrites(typed, overridesOf[*jwtv3.PerRouteConfig](r.levels, f), a)
 	case *headermetadatav3.Config:

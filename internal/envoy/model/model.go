@@ -70,7 +70,7 @@ type Proxy struct {
 // Chain is a connection manager with its routes, or a network rate limit filter. The latter has a single route, which
 // stands for every connection.
 type Chain struct {
-	// Manager is nil for a network filter, and for EnvoyFilters, which do not show the one that they patch.
+	// Manager is nil for a network filter, and for EnvoyFilters or pasteable filters, which do not show theirs.
 	Manager *hcmv3.HttpConnectionManager
 	// Sidecar is set for EnvoyFilters that patch the inbound side of a sidecar.
 	Sidecar bool

@@ -13,6 +13,7 @@ import (
 
 	"rls/internal/bodyreader"
 	"rls/internal/descriptors"
+	"rls/internal/envoy/facts"
 )
 
 // GatePrefix starts the key under which the body reader writes "true" for a field that the body has.
@@ -25,18 +26,22 @@ type Reader struct {
 	FailsOpenAt *descriptors.Position
 	// PartialBodyAt is the position of the body mode, if that shows the reader only the start of a large body.
 	PartialBodyAt *descriptors.Position
+	// NoAddressAt is the position of a reader that follows a domain's routes, if it is not told the client's address.
+	NoAddressAt *descriptors.Position
 }
 
 // processor is an ext_proc filter with a route's overrides applied.
 type processor struct {
 	name       string
+	own        *extprocv3.ExternalProcessor
 	off        bool
 	observes   bool
 	mode       *extprocv3.ProcessingMode
 	grpc       *corev3.GrpcService
 	namespaces []string
-	// fieldList is the value of the gRPC metadata rls-fields.
+	// fieldList and domain are the values of the gRPC metadata rls-fields and rls-domain.
 	fieldList string
+	domain    string
 	failsOpen bool
 	// failsOpenIn is the message that failsOpen comes from.
 	failsOpenIn proto.Message
@@ -47,6 +52,7 @@ type processor struct {
 func (r *Route) processorOf(f *httpFilter, own *extprocv3.ExternalProcessor) processor {
 	base := processor{
 		name:        f.name,
+		own:         own,
 		observes:    own.GetObservabilityMode(),
 		mode:        own.GetProcessingMode(),
 		grpc:        own.GetGrpcService(),
@@ -63,7 +69,8 @@ func (r *Route) processorOf(f *httpFilter, own *extprocv3.ExternalProcessor) pro
 		overrides := perRoute.GetOverrides()
 		p.mode = cmp.Or(overrides.GetProcessingMode(), p.mode)
 		p.grpc = cmp.Or(overrides.GetGrpcService(), p.grpc)
-		p.fieldList = cmp.Or(fieldList(overrides.GetGrpcInitialMetadata()), p.fieldList)
+		p.fieldList = cmp.Or(metadataValue(overrides.GetGrpcInitialMetadata(), bodyreader.FieldsMetadata), p.fieldList)
+		p.domain = cmp.Or(metadataValue(overrides.GetGrpcInitialMetadata(), facts.DomainMetadata), p.domain)
 		if receiving := overrides.GetMetadataOptions().GetReceivingNamespaces(); receiving != nil {
 			p.namespaces = receiving.GetUntyped()
 		}
@@ -72,14 +79,16 @@ func (r *Route) processorOf(f *httpFilter, own *extprocv3.ExternalProcessor) pro
 			p.failsOpenIn = overrides
 		}
 	}
-	p.fieldList = cmp.Or(p.fieldList, fieldList(p.grpc.GetInitialMetadata()))
+	p.fieldList = cmp.Or(p.fieldList, metadataValue(p.grpc.GetInitialMetadata(), bodyreader.FieldsMetadata))
+	p.domain = cmp.Or(p.domain, metadataValue(p.grpc.GetInitialMetadata(), facts.DomainMetadata))
 	return p
 }
 
-func fieldList(metadata []*corev3.HeaderValue) string {
+// metadataValue returns the last value of a key of gRPC metadata. Envoy reads it as a format string.
+func metadataValue(metadata []*corev3.HeaderValue, key string) string {
 	for _, header := range slices.Backward(metadata) {
-		if strings.EqualFold(header.GetKey(), bodyreader.FieldsMetadata) {
-			return header.GetValue()
+		if strings.EqualFold(header.GetKey(), key) {
+			return strings.ReplaceAll(header.GetValue(), "%%", "%")
 		}
 	}
 	return ""
@@ -93,7 +102,7 @@ func (r *Route) isReader(p processor) bool {
 		typed, ok := f.config.(*ratelimitv3.RateLimit)
 		return ok && typed.GetRateLimitService().GetGrpcService().GetEnvoyGrpc().GetClusterName() == cluster
 	}
-	return p.fieldList != "" || slices.Contains(p.namespaces, bodyreader.Namespace) || cluster != "" && slices.ContainsFunc(r.filters, sameCluster)
+	return p.fieldList != "" || p.domain != "" || slices.Contains(p.namespaces, bodyreader.Namespace) || cluster != "" && slices.ContainsFunc(r.filters, sameCluster)
 }
 
 func (b *builder) addReaders(route *Route) {
@@ -114,23 +123,26 @@ func (b *builder) addReaders(route *Route) {
 		if p.mode.GetRequestBodyMode() == extprocv3.ProcessingMode_BUFFERED_PARTIAL {
 			reader.PartialBodyAt = new(b.FieldAt(p.mode, "request_body_mode"))
 		}
+		if p.domain != "" && !slices.Contains(typed.GetRequestAttributes(), "source.address") {
+			reader.NoAddressAt = new(b.At(typed))
+		}
 		route.Readers = append(route.Readers, reader)
 	}
 }
 
-func (r *Route) processorWrites(f *httpFilter, own *extprocv3.ExternalProcessor, a *Action) writing {
-	p := r.processorOf(f, own)
+func (c *Call) processorWrites(f *httpFilter, own *extprocv3.ExternalProcessor, a *Action) writing {
+	p := c.route.processorOf(f, own)
 	received := slices.Contains(p.namespaces, a.Name)
 	switch {
-	case r.isReader(p):
-		return p.readerWrites(a, received)
+	case c.route.isReader(p):
+		return p.readerWrites(a, received, c.Domain)
 	case received && !p.off:
 		return writing{presence: Unchecked, why: fmt.Sprintf("only %s could write it", f.describe())}
 	}
 	return unrelated
 }
 
-func (p processor) readerWrites(a *Action, received bool) writing {
+func (p processor) readerWrites(a *Action, received bool, domain string) writing {
 	fields := strings.FieldsFunc(p.fieldList, func(c rune) bool { return c == ',' || c == ' ' })
 	field, isGate := strings.CutPrefix(a.Path[0], GatePrefix)
 	bodyMode := p.mode.GetRequestBodyMode()
@@ -147,6 +159,11 @@ func (p processor) readerWrites(a *Action, received bool) writing {
 		return neverBecause("Envoy ignores the answers of the body reader %q; remove its observability_mode", p.name)
 	case p.mode.GetRequestHeaderMode() == extprocv3.ProcessingMode_SKIP:
 		return neverBecause("the request does not wait for the body reader %q; set request_header_mode: SEND", p.name)
+	case slices.Equal(a.Path, []string{facts.ReportKey}):
+		return p.writesReport(domain)
+	case p.domain != "" && p.fieldList == "":
+		// This reader follows routes, and writes only its report.
+		return unrelated
 	case bodyMode != extprocv3.ProcessingMode_BUFFERED && bodyMode != extprocv3.ProcessingMode_BUFFERED_PARTIAL:
 		return neverBecause("the body reader %q does not get the whole body first; set request_body_mode: BUFFERED", p.name)
 	case len(a.Path) > 1:
