@@ -1,52 +1,35 @@
 package bodyreader
 
 import (
-	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
-	extproc "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
-	"google.golang.org/protobuf/types/known/structpb"
-
 	"rls/internal/descriptors"
 	"rls/internal/envoy/facts"
 	"rls/internal/payload"
 )
 
-// processRouted handles a stream whose fields follow from the routes of a domain.
-func (s Server) processRouted(stream extproc.ExternalProcessor_ProcessServer, domainName string) error {
-	message, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	var r request
-	headers := message.GetRequestHeaders()
-	response := r.handle(message)
-	var domain *descriptors.Domain
-	if tree := s.Tree(); tree != nil {
-		domain = tree.Domain(domainName)
-	}
-	if domain == nil {
-		return stream.Send(response)
-	}
-	pseudo := map[string]string{}
-	for _, h := range headers.GetHeaders().GetHeaders() {
-		pseudo[h.GetKey()] = headerValue(h)
-	}
-	fields := domain.BodyFieldsFor(pseudo[":method"], pseudo[":authority"], pseudo[":path"])
-	if len(fields) > 0 && !headers.GetEndOfStream() {
-		response.ModeOverride = &filterv3.ProcessingMode{RequestBodyMode: filterv3.ProcessingMode_BUFFERED, ResponseHeaderMode: filterv3.ProcessingMode_SKIP}
-		if err := stream.Send(response); err != nil {
-			return err
-		}
-		if message, err = stream.Recv(); err != nil {
-			return err
-		}
-		response = r.handle(message)
-	}
-	response.DynamicMetadata = report(domain, fields, r.body)
-	return stream.Send(response)
+// routedFields is the selection that follows from the routes of a domain.
+type routedFields struct {
+	// domain is nil if no limit file has the domain.
+	domain *descriptors.Domain
+	fields []payload.Field
 }
 
-func report(domain *descriptors.Domain, fields []payload.Field, body payload.Body) *structpb.Struct {
-	text := structpb.NewStringValue(facts.FormatReport(domain, fields, body.Read(fields)))
-	inNamespace := &structpb.Struct{Fields: map[string]*structpb.Value{facts.ReportKey: text}}
-	return &structpb.Struct{Fields: map[string]*structpb.Value{Namespace: structpb.NewStructValue(inNamespace)}}
+func selectRouted(tree *descriptors.Tree, domainName string, r *request) routedFields {
+	if tree == nil {
+		return routedFields{}
+	}
+	domain := tree.Domain(domainName)
+	if domain == nil {
+		return routedFields{}
+	}
+	return routedFields{domain: domain, fields: domain.BodyFieldsFor(r.method, r.host, r.target)}
+}
+
+func (f routedFields) wanted() []payload.Field { return f.fields }
+
+// metadata returns the report. For an unknown domain it is empty, so that any field which a rule needs is unreadable.
+func (f routedFields) metadata(values []payload.Value) map[string]string {
+	if f.domain == nil {
+		return map[string]string{facts.ReportKey: ""}
+	}
+	return map[string]string{facts.ReportKey: facts.FormatReport(f.domain, f.fields, values)}
 }

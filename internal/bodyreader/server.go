@@ -1,22 +1,24 @@
 // Package bodyreader is an Envoy external processor (ext_proc) that copies fields of a request's body into dynamic
 // metadata, where rate limit actions can use them. It never changes the request. If different parsers might read a
-// field differently, it reports the field as Unreadable instead of guessing.
+// field differently, it reports the field as unreadable instead of guessing.
+//
+// Envoy opens one stream for each request. Its gRPC metadata either lists the fields, or names a domain whose routes
+// say which fields a request needs. The reader answers the headers, then the body if it needs one, and ends the
+// stream. It runs before any rate limit has been checked, so it has bounds of its own: see waits and throttle.
 package bodyreader
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"strings"
+	"log/slog"
+	"time"
 
 	extproc "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/types/known/structpb"
+	"golang.org/x/time/rate"
 
 	"rls/internal/descriptors"
-	"rls/internal/envoy/facts"
-	"rls/internal/payload"
+	"rls/internal/telemetry"
 )
 
 const (
@@ -24,123 +26,76 @@ const (
 	FieldsMetadata = "rls-fields"
 	// Namespace is the namespace of Envoy's dynamic metadata that receives the fields.
 	Namespace = "rls"
+	// GatePrefix starts the key under which the reader writes "true" for a listed field that the body has.
+	GatePrefix = "has_"
 )
 
-// Server implements Envoy's ext_proc service.
+// Options configure a Server. All are optional.
+type Options struct {
+	// Tree returns the limits in force, or nil.
+	Tree    func() *descriptors.Tree
+	Metrics *telemetry.BodyReader
+	Log     *slog.Logger
+	// OnUntrustedHop is called for a request that came through a proxy which Envoy does not trust, or that claims so.
+	OnUntrustedHop func()
+}
+
+// Server implements Envoy's ext_proc service. The zero value reads listed fields, but its streams share no bounds.
 type Server struct {
 	extproc.UnimplementedExternalProcessorServer
-	// OnUntrustedHop, if not nil, is called for a request that came through a proxy which Envoy does not trust, or
-	// that claims so.
-	OnUntrustedHop func()
-	// Tree returns the limits in force, or nil.
-	Tree func() *descriptors.Tree
+	opts         Options
+	waits        *waits
+	throttle     *throttle
+	badFieldsLog *rate.Sometimes
 }
 
-// Process handles the stream of messages that Envoy sends for one HTTP request.
+// New returns a Server whose streams share one set of bounds.
+func New(opts Options) Server {
+	if opts.Tree == nil {
+		opts.Tree = func() *descriptors.Tree { return nil }
+	}
+	opts.Metrics = cmp.Or(opts.Metrics, new(telemetry.BodyReader))
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	return Server{opts: opts, waits: newWaits(), throttle: newThrottle(), badFieldsLog: &rate.Sometimes{Interval: time.Minute}}
+}
+
+// Process handles the stream that Envoy opens for one HTTP request. Once it has ended, Envoy goes on without the
+// reader.
 func (s Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
-	if domain := metadata.ValueFromIncomingContext(stream.Context(), facts.DomainMetadata); len(domain) > 0 {
-		return s.processRouted(stream, domain[0])
+	if s.waits == nil {
+		s = New(Options{})
 	}
-	var r request
-	for _, list := range metadata.ValueFromIncomingContext(stream.Context(), FieldsMetadata) {
-		r.fieldNames = append(r.fieldNames, strings.FieldsFunc(list, func(c rune) bool { return c == ',' || c == ' ' })...)
+	err := s.process(stream)
+	if refused, isRefusal := errors.AsType[*refusal](err); isRefusal {
+		s.opts.Metrics.CountRefused(refused.reason)
+		return stream.Send(refused.response())
 	}
-	for {
-		message, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if s.OnUntrustedHop != nil && hasUntrustedHop(message.GetRequestHeaders()) {
-			s.OnUntrustedHop()
-		}
-		response := r.handle(message)
-		if response.GetResponse() == nil {
-			return status.Error(codes.InvalidArgument, "unknown kind of ext_proc message")
-		}
-		if err := stream.Send(response); err != nil {
-			return err
-		}
-	}
-}
-
-// request is the state of one HTTP request.
-type request struct {
-	fieldNames []string
-	body       payload.Body
-	chunkCount int
-}
-
-// handle processes one message and returns its response. The response is empty for an unknown kind of message.
-func (r *request) handle(message *extproc.ProcessingRequest) *extproc.ProcessingResponse {
-	response := new(extproc.ProcessingResponse)
-	switch m := message.GetRequest().(type) {
-	case *extproc.ProcessingRequest_RequestHeaders:
-		r.recordHeaders(m.RequestHeaders)
-		response.Response = &extproc.ProcessingResponse_RequestHeaders{RequestHeaders: new(extproc.HeadersResponse)}
-	case *extproc.ProcessingRequest_RequestBody:
-		r.recordChunk(m.RequestBody.GetBody())
-		response.DynamicMetadata = dynamicMetadata(r.fieldValues())
-		response.Response = &extproc.ProcessingResponse_RequestBody{RequestBody: new(extproc.BodyResponse)}
-	case *extproc.ProcessingRequest_RequestTrailers:
-		response.Response = &extproc.ProcessingResponse_RequestTrailers{RequestTrailers: new(extproc.TrailersResponse)}
-	case *extproc.ProcessingRequest_ResponseHeaders:
-		response.Response = &extproc.ProcessingResponse_ResponseHeaders{ResponseHeaders: new(extproc.HeadersResponse)}
-	case *extproc.ProcessingRequest_ResponseBody:
-		response.Response = &extproc.ProcessingResponse_ResponseBody{ResponseBody: new(extproc.BodyResponse)}
-	case *extproc.ProcessingRequest_ResponseTrailers:
-		response.Response = &extproc.ProcessingResponse_ResponseTrailers{ResponseTrailers: new(extproc.TrailersResponse)}
-	}
-	return response
-}
-
-func (r *request) recordHeaders(headers *extproc.HttpHeaders) {
-	var contentTypes, encodings []string
-	for _, h := range headers.GetHeaders().GetHeaders() {
-		switch strings.ToLower(h.GetKey()) {
-		case "content-type":
-			contentTypes = append(contentTypes, headerValue(h))
-		case "content-encoding":
-			encodings = append(encodings, headerValue(h))
-		}
-	}
-	r.body = payload.NewBody(contentTypes, encodings)
-}
-
-func (r *request) recordChunk(data []byte) {
-	r.body.Data = data
-	r.chunkCount++
-}
-
-func (r *request) fieldValues() map[string]string {
-	fields := make([]payload.Field, len(r.fieldNames))
-	for i, name := range r.fieldNames {
-		fields[i] = descriptors.KeyType{Kind: descriptors.Email}.Field(name)
-	}
-	values := map[string]string{}
-	for i, value := range r.body.Read(fields) {
-		// With several chunks, Envoy is streaming the body instead of buffering it, so none is the whole body.
-		if value.Unreadable || r.chunkCount > 1 {
-			values[fields[i].Name] = descriptors.UnreadableValue
-		} else if value.Text != "" {
-			values[fields[i].Name] = descriptors.HashEmail(value.Text)
-		}
-	}
-	return values
-}
-
-// dynamicMetadata holds each value under its field's name, and "true" under has_ followed by that
-// name. It is nil if there are no values.
-func dynamicMetadata(values map[string]string) *structpb.Struct {
-	if len(values) == 0 {
+	if errors.Is(err, io.EOF) {
 		return nil
 	}
-	fields := make(map[string]*structpb.Value, 2*len(values))
-	for name, value := range values {
-		fields["has_"+name] = structpb.NewStringValue("true")
-		fields[name] = structpb.NewStringValue(value)
+	return err
+}
+
+func (s Server) process(stream extproc.ExternalProcessor_ProcessServer) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
 	}
-	return &structpb.Struct{Fields: map[string]*structpb.Value{Namespace: structpb.NewStructValue(&structpb.Struct{Fields: fields})}}
+	r := newRequest(first)
+	if r.hasUntrustedHop && s.opts.OnUntrustedHop != nil {
+		s.opts.OnUntrustedHop()
+	}
+	x := &exchange{Server: s, stream: stream, request: r}
+	if err := x.readSettings(); err != nil {
+		s.badFieldsLog.Do(func() { s.opts.Log.Error("the body reader refuses a route's requests", "error", err) })
+		return errBadFields
+	}
+	switch {
+	case first.GetRequestHeaders() != nil:
+		return x.answerHeaders(first.GetRequestHeaders().GetEndOfStream())
+	case first.GetRequestBody() != nil:
+		return x.answerBody(first.GetRequestBody()) // Envoy is set up to skip the headers.
+	default:
+		return nil
+	}
 }

@@ -4,20 +4,26 @@ package payload
 
 import (
 	"bytes"
-	"encoding/json"
-	"io"
 	"mime"
-	"mime/multipart"
-	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
-// MaxBodySize is the size of the largest body that is read. Every field of a larger one is unreadable.
-const MaxBodySize = 1 << 20
+// These bounds limit the work that one body can cause. Past any of them, every field is unreadable.
+const (
+	// MaxBodySize is the size of the largest body that is read.
+	MaxBodySize = 1 << 20
+
+	maxContentTypeSize = 1 << 10
+	maxFormFields      = 10_000
+	maxParts           = 1000
+	// maxPartHeaderSize bounds the headers of all the parts together.
+	maxPartHeaderSize = 128 << 10
+	// maxMembers and maxDepth bound the JSON objects that are searched: the outermost one, and those on the way to
+	// a wanted field. The rest is only validated, which encoding/json does to a depth of 10,000.
+	maxMembers = 10_000
+	maxDepth   = 16
+)
 
 // Body is a request's body, with what its headers say about how to parse it.
 type Body struct {
@@ -49,10 +55,11 @@ func (b Body) Read(fields []Field) []Value {
 	return values
 }
 
-// ReadQuery returns a parameter of a URL's query, which is read by the same rules as a form.
+// ReadQuery returns a parameter of a URL's query, which is read by the same rules as a form. It allocates only to
+// decode escapes.
 func ReadQuery(query string, field Field) Value {
 	wanted := wantedFields{{Field: field}}
-	unambiguous := scanForm([]byte(query), wanted)
+	unambiguous := scanForm(query, wanted)
 	return wanted[0].value(unambiguous)
 }
 
@@ -69,6 +76,9 @@ func (b Body) scan(fields wantedFields) (unambiguous bool) {
 	if len(text) == 0 {
 		return true
 	}
+	if len(b.ContentType) > maxContentTypeSize {
+		return false
+	}
 	mediaType, params, err := mime.ParseMediaType(b.ContentType)
 	lowered := strings.ToLower(b.ContentType)
 	// A lenient parser may still find a form or a charset in a Content-Type that is malformed.
@@ -82,7 +92,7 @@ func (b Body) scan(fields wantedFields) (unambiguous bool) {
 	mayBeJSON := bytes.IndexByte([]byte("{[/\xef\xfe\xff\x00"), text[0]) >= 0
 	switch {
 	case mediaType == "application/x-www-form-urlencoded":
-		return scanForm(b.Data, fields) && (!mayBeJSON || scanJSON(b.Data, fields))
+		return scanForm(string(b.Data), fields) && (!mayBeJSON || scanJSON(b.Data, fields))
 	case strings.HasPrefix(mediaType, "multipart/"):
 		if mayBeJSON && !bytes.Contains(b.Data, []byte("--"+params["boundary"])) {
 			return scanJSON(b.Data, fields)
@@ -90,94 +100,4 @@ func (b Body) scan(fields wantedFields) (unambiguous bool) {
 		return scanMultipart(b.Data, params["boundary"], fields) && !mayBeJSON
 	}
 	return scanJSON(b.Data, fields)
-}
-
-// scanJSON uses gjson only to list the members, including duplicates, which it does several times as fast as a
-// json.Decoder. All validation and unescaping is left to encoding/json.
-func scanJSON(data []byte, fields wantedFields) bool {
-	if !json.Valid(data) {
-		return false
-	}
-	root := gjson.ParseBytes(data)
-	if !root.IsObject() {
-		return !root.IsArray() // An array may be a batch of requests.
-	}
-	for key, member := range root.ForEach {
-		name := key.Str
-		if strings.Contains(key.Raw, `\`) {
-			_ = json.Unmarshal([]byte(key.Raw), &name) // The key is valid, because the document is.
-		}
-		if f := fields.find(name); f != nil {
-			var value string
-			if err := json.Unmarshal([]byte(member.Raw), &value); err != nil {
-				f.ambiguous = true
-			}
-			f.record(value)
-		}
-	}
-	return true
-}
-
-func scanForm(data []byte, fields wantedFields) bool {
-	for pair := range strings.SplitSeq(string(data), "&") {
-		// Some parsers also split at semicolons, so a field on either side of one is ambiguous.
-		hasSemicolon := strings.Contains(pair, ";")
-		for part := range strings.SplitSeq(pair, ";") {
-			rawKey, rawValue, _ := strings.Cut(part, "=")
-			key, _ := url.QueryUnescape(rawKey)
-			name, isList := splitFormKey(key)
-			if f := fields.find(name); f != nil {
-				value, err := url.QueryUnescape(rawValue)
-				if isList || hasSemicolon || err != nil {
-					f.ambiguous = true
-				}
-				f.record(value)
-			}
-		}
-	}
-	// A NUL byte means UTF-16, or a key that a parser written in C would cut short.
-	return bytes.IndexByte(data, 0) < 0
-}
-
-// splitFormKey recognizes keys such as email[] and email[0], which many frameworks read as a list
-// named email.
-func splitFormKey(key string) (name string, isList bool) {
-	name, _, isList = strings.Cut(key, "[")
-	return name, isList
-}
-
-// encodedName matches the name*= parameter. Some parsers use it, and others use the plain name beside it.
-var encodedName = regexp.MustCompile(`(?i);\s*name\*`)
-
-func scanMultipart(data []byte, boundary string, fields wantedFields) bool {
-	parts := multipart.NewReader(bytes.NewReader(data), boundary)
-	for {
-		part, err := parts.NextRawPart()
-		if err != nil {
-			// Only a bare EOF is the proper end. A wrapped one means that the body was truncated.
-			return err == io.EOF
-		}
-		dispositions := part.Header.Values("Content-Disposition")
-		if len(dispositions) != 1 || part.FormName() == "" || encodedName.MatchString(dispositions[0]) {
-			return false
-		}
-		name, isList := splitFormKey(part.FormName())
-		if f := fields.find(name); f != nil {
-			value, err := io.ReadAll(part)
-			if isList || err != nil || isEncoded(part) || part.FileName() != "" {
-				f.ambiguous = true
-			}
-			f.record(string(value))
-		}
-	}
-}
-
-// isEncoded reports whether a part has a transfer encoding or a charset that changes its bytes.
-func isEncoded(part *multipart.Part) bool {
-	encoding := strings.ToLower(part.Header.Get("Content-Transfer-Encoding"))
-	if !slices.Contains([]string{"", "7bit", "8bit", "binary"}, encoding) {
-		return true
-	}
-	_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Type"))
-	return !slices.Contains(asciiCompatibleCharsets, strings.ToLower(params["charset"]))
 }

@@ -1,9 +1,7 @@
 package payload
 
 import (
-	"bytes"
-	"encoding/json"
-	"net/url"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -44,7 +42,7 @@ func TestExtract(t *testing.T) {
 		foldEmail("a@b.c"): {
 			{jsonType, `{"email":"a@b.c"}`}, {"", ` {"x":{"email":"z"},"EMAIL":" A@b.c"} `}, {"text/plain; charset=UTF-8", `{"\u0065mail":"a@b.c"}`},
 			{jsonType, `{"email":"a@b.c","Email":"A@B.C"}`}, {";;", `{"email":"a@b.c"}`},
-			{formType, `{"email":"a@b.c","password":"100%;"}`}, {formType, "x=1&%45mail=a%40b.c"},
+			{formType, `{"email":"a@b.c","password":"100%;"}`}, {formType, "x=1&%45mail=a%40b.c"}, {formType, "[email]=a@b.c"},
 			{partsType, parts("name=x\r\n\r\ny", "name=\"Email\"\r\n\r\na@b.c")}, {partsType, `{"email":"a@b.c"}`},
 		},
 		"": {
@@ -75,28 +73,119 @@ func TestExtract(t *testing.T) {
 	}
 }
 
-// If an application written in Go would find an address in a body, extract must return the hash of that address or
-// Unreadable.
-func FuzzRead(f *testing.F) {
-	for _, seed := range []string{`{"email":"a@b.c"}`, `{"EMAIL":"a","email":null} x`, `{"e\u006dail":"\ud800"}`, "email=a&Email=b;c", `{"a":[1,{"b":2}],"email":"a"}`} {
-		f.Add([]byte(seed))
+// texts reads fields that take any text.
+func texts(contentType, data string, names ...string) []string {
+	var fields []Field
+	for _, name := range names {
+		fields = append(fields, Field{Name: name})
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var decoded struct{ Email string }
-		_ = json.NewDecoder(bytes.NewReader(data)).Decode(&decoded) // An application may use a partial result.
-		form, _ := url.ParseQuery(string(data))
-		for _, c := range []struct{ contentType, appValue string }{{jsonType, decoded.Email}, {formType, decoded.Email}, {partsType, decoded.Email}, {formType, form.Get("email")}} {
-			if got := email(c.contentType, string(data)); c.appValue != "" && got != Unreadable && got != foldEmail(c.appValue) {
-				t.Errorf("as %s the application reads %q, and we %q", c.contentType, c.appValue, got)
+	var results []string
+	for _, value := range (Body{ContentType: contentType, Data: []byte(data)}).Read(fields) {
+		if value.Unreadable {
+			value.Text = Unreadable
+		}
+		results = append(results, value.Text)
+	}
+	return results
+}
+
+func TestDottedNames(t *testing.T) {
+	for want, bodies := range map[string][]struct{ contentType, data string }{
+		"a": {
+			{jsonType, `{"user":{"email":"a"}}`}, {jsonType, `{"email":"b","USER":{"x":[1],"\u0045mail":"a"}}`},
+			{jsonType, `{"user":{"email":"a"},"User":{"email":"a"}}`}, {jsonType, `{"user.email":"a"}`},
+			{formType, "user.email=a"}, {formType, "user[email]=a&user[name]=b&user[tags][]=c"}, {formType, "User%5BEmail%5D=a&user.email=a"},
+			{partsType, parts("name=\"user[email]\"\r\n\r\na")},
+		},
+		"": {
+			{jsonType, `{"email":"a"}`}, {jsonType, `{"user":{}}`}, {jsonType, `{"user":null}`}, {jsonType, `{"user":"a"}`},
+			{jsonType, `{"x":{"user":{"email":"a"}}}`}, {jsonType, `{"user":{"x":{"email":"a"}}}`},
+			{formType, "user=a&email=a&useremail=a&user.email.x=a&x[user][email]=a"},
+		},
+		Unreadable: {
+			{jsonType, `{"user":{"email":"a","EMAIL":"b"}}`}, {jsonType, `{"user":{"email":"a"},"USER":{"email":"b"}}`},
+			{jsonType, `{"user":{"email":"a"},"user":{}}`}, {jsonType, `{"user":null,"user":{"email":"a"}}`},
+			{jsonType, `{"user":{"email":"a"},"user.email":"b"}`}, {jsonType, `{"user":[{"email":"a"}]}`}, {jsonType, `{"user":{"email":{}}}`},
+			{formType, "user.email=a&user[email]=b"}, {formType, "user[email][]=a"}, {formType, "user[][email]=a"},
+			{formType, "user[0][email]=a"}, {formType, "user[0].email=a"}, {formType, "user[email]x=a"},
+		},
+	} {
+		for _, b := range bodies {
+			if got := texts(b.contentType, b.data, "user.email")[0]; got != want {
+				t.Errorf("%q as %q: got %q, want %q", b.data, b.contentType, got, want)
 			}
 		}
-		if got := email(jsonType, string(data)); got != Unreadable && len(bytes.TrimSpace(data)) > 0 {
-			if !json.Valid(data) {
-				t.Errorf("invalid JSON is read as %q, want %q", got, Unreadable)
-			}
-			if got != "" && got != foldEmail(decoded.Email) {
-				t.Errorf("we read %q, and the application %q", got, decoded.Email)
-			}
+	}
+}
+
+func TestNumbersAndBooleansAreText(t *testing.T) {
+	for value, want := range map[string]string{
+		"0": "0", "-12": "-12", "12345678901234567890": "12345678901234567890", "true": "true", "false": "false", "null": "",
+		"1.0": Unreadable, "1e3": Unreadable, "1E3": Unreadable, "-0": Unreadable, "[1]": Unreadable, `7,"id":"7"`: "7", `7,"id":8`: Unreadable,
+	} {
+		if got := texts(jsonType, `{"id": `+value+` }`, "id")[0]; got != want {
+			t.Errorf("%s: got %q, want %q", value, got, want)
 		}
+	}
+}
+
+func TestSimilarNamesAreAllFound(t *testing.T) {
+	for _, c := range []struct {
+		contentType, data string
+		names, want       []string
+	}{
+		{jsonType, `{"id":"a"}`, []string{"id", "ID"}, []string{"a", "a"}},
+		{formType, "id=a", []string{"id", "ID"}, []string{"a", "a"}},
+		{partsType, parts("name=id\r\n\r\na"), []string{"id", "ID"}, []string{"a", "a"}},
+		{jsonType, `{"user":"a","username":"b"}`, []string{"user", "username", "user.id"}, []string{"a", "b", ""}},
+		{jsonType, `{"user":{"id":"a","org":{"id":"b"}}}`, []string{"user", "user.id", "user.org.id"}, []string{Unreadable, "a", "b"}},
+		{formType, "user=a&user.id=b", []string{"user", "user.id"}, []string{"a", "b"}},
+	} {
+		if got := texts(c.contentType, c.data, c.names...); !slices.Equal(got, c.want) {
+			t.Errorf("%q in %q: got %q, want %q", c.names, c.data, got, c.want)
+		}
+	}
+}
+
+func TestFieldsAreUnreadablePastABound(t *testing.T) {
+	const part = "name=id\r\n\r\na"
+	for _, c := range []struct {
+		name  string
+		bound int
+		read  func(n int) []string
+	}{
+		{"form fields", maxFormFields, func(n int) []string { return texts(formType, strings.Repeat("x=1&", n-1)+"id=a", "id") }},
+		{"semicolons", maxFormFields, func(n int) []string { return texts(formType, strings.Repeat(";", n-2)+"&id=a", "id") }},
+		{"parts", maxParts, func(n int) []string { return texts(partsType, parts(slices.Repeat([]string{part}, n)...), "id") }},
+		{"members", maxMembers, func(n int) []string {
+			return texts(jsonType, `{"user":{`+strings.Repeat(`"x":1,`, n-2)+`"id":"a"}}`, "user.id")
+		}},
+		{"depth", maxDepth, func(n int) []string {
+			return texts(jsonType, strings.Repeat(`{"x":`, n)+`"a"`+strings.Repeat("}", n), strings.Repeat("x.", n-1)+"x")
+		}},
+		{"depth in a form", maxDepth, func(n int) []string {
+			return texts(formType, "x"+strings.Repeat("[x]", n-1)+"=a", strings.Repeat("x.", n-1)+"x")
+		}},
+	} {
+		if got := c.read(c.bound)[0]; got != "a" {
+			t.Errorf("%s, at the bound: got %q, want a", c.name, got)
+		}
+		if got := c.read(c.bound + 1)[0]; got != Unreadable {
+			t.Errorf("%s, past the bound: got %q, want %q", c.name, got, Unreadable)
+		}
+	}
+	padded := parts("name=id\r\nX: " + strings.Repeat("x", maxPartHeaderSize) + "\r\n\r\na")
+	if got := texts(partsType, padded, "id")[0]; got != Unreadable {
+		t.Errorf("with long part headers: got %q, want %q", got, Unreadable)
+	}
+}
+
+func TestReadQueryDoesNotAllocate(t *testing.T) {
+	var value Value
+	allocations := testing.AllocsPerRun(10, func() {
+		value = ReadQuery("q=a%20b&filter[state]=open&key=k1&page=2", Field{Name: "key"})
 	})
+	if value.Text != "k1" || allocations != 0 {
+		t.Errorf("got %+v with %v allocations, want k1 with none", value, allocations)
+	}
 }

@@ -1,14 +1,13 @@
 package payload
 
-import "strings"
-
 // Field is a field to look for.
 type Field struct {
+	// Name matches keys in any case, as in encoding/json. Dots in it lead into nested objects, as in "user.email".
 	Name string
 	// Normalize, if not nil, maps all the spellings of a value to one text. Two occurrences of the field agree if
 	// it gives the same result for both.
 	Normalize func(string) string
-	// TextOnly makes a JSON value that is not a string unreadable.
+	// TextOnly makes a JSON value that is not a string unreadable. Otherwise whole numbers and booleans are text.
 	TextOnly bool
 }
 
@@ -22,7 +21,7 @@ type Value struct {
 // wantedField collects what has been found for one field, in all the ways that a body was parsed.
 type wantedField struct {
 	Field
-	seen bool
+	occurrences int
 	// text is the last value seen.
 	text string
 	// ambiguous is set if parsers might disagree about the value.
@@ -31,10 +30,10 @@ type wantedField struct {
 
 // record notes one occurrence of the field. Two occurrences with different values make it ambiguous.
 func (f *wantedField) record(text string) {
-	if f.seen && !f.agrees(text) {
+	if f.occurrences > 0 && !f.ambiguous && !f.agrees(text) {
 		f.ambiguous = true
 	}
-	f.seen = true
+	f.occurrences++
 	f.text = text
 }
 
@@ -53,14 +52,3 @@ func (f *wantedField) value(bodyIsUnambiguous bool) Value {
 }
 
 type wantedFields []wantedField
-
-// find returns the field that a key names, or nil. It ignores case, as encoding/json does, and
-// surrounding spaces, which some form parsers drop.
-func (fields wantedFields) find(key string) *wantedField {
-	for i := range fields {
-		if strings.EqualFold(strings.TrimSpace(key), fields[i].Name) {
-			return &fields[i]
-		}
-	}
-	return nil
-}

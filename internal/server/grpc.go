@@ -30,7 +30,9 @@ func Transport() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		// Handlers wait for their batch, so the workers must match the calls in flight, not the cores.
 		grpc.NumStreamWorkers(256),
-		grpc.StaticStreamWindowSize(2 << 20),
+		// gRPC widens a stream's window for a message that is being read. So this only bounds what each stream can
+		// send of a body that the body reader is not ready for.
+		grpc.StaticStreamWindowSize(64 << 10),
 		grpc.StaticConnWindowSize(4 << 20),
 		grpc.MaxConcurrentStreams(1024),
 		grpc.MaxRecvMsgSize(maxCallSize),
@@ -64,9 +66,12 @@ func (s *Server) ServeGRPC(port *Port) {
 	rateLimit.Methods = nil
 	rateLimit.Streams = []grpc.StreamDesc{{StreamName: "ShouldRateLimit", Handler: s.shouldRateLimit}}
 	s.grpc.RegisterService(&rateLimit, nil)
-	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.Server{Tree: s.opts.Service.Tree, OnUntrustedHop: func() {
-		s.opts.Service.WarnOfProxy("x-forwarded-for has more addresses than Envoy trusts")
-	}})
+	extproc.RegisterExternalProcessorServer(s.grpc, bodyreader.New(bodyreader.Options{
+		Tree:           s.opts.Service.Tree,
+		Metrics:        &s.opts.Metrics.BodyReader,
+		Log:            s.opts.Log,
+		OnUntrustedHop: func() { s.opts.Service.WarnOfProxy("x-forwarded-for has more addresses than Envoy trusts") },
+	}))
 	healthpb.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 	s.run(func() error { return s.grpc.Serve(port.Listener) })

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -26,7 +25,7 @@ import (
 func (s *Server) ServeJSON(port *Port) {
 	policy := access.Policy{Token: s.opts.Token, Loopback: port.Loopback()}
 	mux := http.NewServeMux()
-	mux.Handle("/json", policy.Guard(s.traced(jsonHandler{s, policy.Trusted()})))
+	mux.Handle("/json", policy.Guard(s.traced(jsonHandler{Server: s, mayRefund: policy.Trusted(), bodies: newBodyBudget()})))
 	mux.HandleFunc("/healthcheck", func(w http.ResponseWriter, _ *http.Request) {
 		if !s.healthy() {
 			w.WriteHeader(http.StatusInternalServerError) // as envoyproxy/ratelimit does
@@ -54,6 +53,7 @@ func (s *Server) traced(next http.Handler) http.Handler {
 type jsonHandler struct {
 	*Server
 	mayRefund bool
+	bodies    bodyBudget
 }
 
 var errRefund = errors.New("a refund over /json needs --token, or a loopback address")
@@ -83,7 +83,16 @@ func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange) ([]byte, error) {
-	x.readErr = readJSON(http.MaxBytesReader(w, r.Body, maxCallSize), x)
+	body, release, err := h.bodies.read(w, r)
+	defer release()
+	if errors.Is(err, errTooManyLargeBodies) {
+		h.opts.Metrics.ServiceErrors.Add(1)
+		return nil, err
+	}
+	x.readErr = err
+	if err == nil {
+		x.readErr = decodeJSON(body, x)
+	}
 	isRefund := func(d service.Descriptor) bool { return d.Refund }
 	if x.readErr == nil && !h.mayRefund && slices.ContainsFunc(x.Request.Descriptors, isRefund) {
 		return nil, errRefund
@@ -109,11 +118,7 @@ func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange)
 // maxJSONObjects allows each descriptor its entries, and a few objects for itself and its limit.
 const maxJSONObjects = wire.MaxEntries + 8*service.MaxDescriptors
 
-func readJSON(body io.Reader, x *exchange) error {
-	text, err := io.ReadAll(body)
-	if err != nil {
-		return err
-	}
+func decodeJSON(text []byte, x *exchange) (err error) {
 	// protojson builds every message before they can be counted.
 	if bytes.Count(text, []byte("{")) > maxJSONObjects && tooManyObjects(text) {
 		return fmt.Errorf("there are more than %d descriptors, or they are too deep", service.MaxDescriptors)

@@ -66,6 +66,8 @@ type Metrics struct {
 	Activity Activity
 	Requests Requests
 
+	BodyReader BodyReader
+
 	opts       Options
 	undecided  [len(undecidedLabels)]atomic.Uint64
 	rules      atomic.Pointer[Rules]
