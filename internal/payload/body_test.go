@@ -42,7 +42,7 @@ func TestExtract(t *testing.T) {
 		foldEmail("a@b.c"): {
 			{jsonType, `{"email":"a@b.c"}`}, {"", ` {"x":{"email":"z"},"EMAIL":" A@b.c"} `}, {"text/plain; charset=UTF-8", `{"\u0065mail":"a@b.c"}`},
 			{jsonType, `{"email":"a@b.c","Email":"A@B.C"}`}, {";;", `{"email":"a@b.c"}`},
-			{formType, `{"email":"a@b.c","password":"100%;"}`}, {formType, "x=1&%45mail=a%40b.c"}, {formType, "[email]=a@b.c"},
+			{formType, `{"email":"a@b.c","password":"100%;"}`}, {formType, "x=1&%45mail=a%40b.c"}, {formType, "x=1&[email]=a@b.c"},
 			{partsType, parts("name=x\r\n\r\ny", "name=\"Email\"\r\n\r\na@b.c")}, {partsType, `{"email":"a@b.c"}`},
 		},
 		"": {
