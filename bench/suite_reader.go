@@ -45,7 +45,8 @@ func (b *bench) reader(s *testenv.Session) {
 		run          func(readerRig) string
 	}{
 		{name: "1,024 POSTs with no body, on one connection", run: readerRig.bodilessPosts},
-		{name: "300 bodies of 1 MB that end together, and an upstream that hangs", run: readerRig.unansweredBodies},
+		{name: "300 bodies of 1 MB, 20 ms apart, to an upstream that hangs", run: readerRig.bodiesInTurn},
+		{name: "The same, all ending at once", run: readerRig.bodiesAtOnce},
 		{name: "8 connections post forms of 125,000 fields", envoyChanges: envoysDefaults, run: func(r readerRig) string {
 			return r.postInALoop(formType, strings.Repeat("email=a&", 125_000))
 		}},
@@ -119,15 +120,29 @@ func (r readerRig) bodilessPosts() string {
 	return r.probeLogin()
 }
 
-func (r readerRig) unansweredBodies() string {
+// startLargeBody sends a login of 1 MB, all but its closing brace.
+func (r readerRig) startLargeBody() net.Conn {
 	unfinished := `{"email":"b@example.com","padding":"` + strings.Repeat("x", 1_000_000) + `"`
+	conn := testenv.DialFrom(r, noisyClient, r.addr)
+	testenv.StartPost(conn, "/api/login?hang", "application/json", len(unfinished)+1)
+	fmt.Fprint(conn, unfinished)
+	return conn
+}
+
+func (r readerRig) bodiesInTurn() string {
+	for range 300 {
+		fmt.Fprint(r.startLargeBody(), "}")
+		time.Sleep(20 * time.Millisecond)
+	}
+	return r.probeLogin()
+}
+
+func (r readerRig) bodiesAtOnce() string {
 	var conns []net.Conn
 	for range 300 {
-		conn := testenv.DialFrom(r, noisyClient, r.addr)
-		testenv.StartPost(conn, "/api/login?hang", "application/json", len(unfinished)+1)
-		fmt.Fprint(conn, unfinished)
-		conns = append(conns, conn)
+		conns = append(conns, r.startLargeBody())
 	}
+	time.Sleep(200 * time.Millisecond) // Envoy reads what has been sent.
 	for _, conn := range conns {
 		fmt.Fprint(conn, "}")
 	}
@@ -154,7 +169,9 @@ func (r readerRig) unfinishedCalls() string {
 	for range 100 {
 		conn := testenv.DialFrom(r, noisyClient, r.rls.HTTP)
 		testenv.StartPost(conn, "/json", "application/json", len(unfinished)+1)
-		go func() { _, _ = conn.Write(unfinished) }() // rls may never read it.
+		// rls may never read the body. A write after it has closed the connection would end this program, by SIGPIPE.
+		testenv.Must(r, conn.SetWriteDeadline(time.Now().Add(1500*time.Millisecond)))
+		go func() { _, _ = conn.Write(unfinished) }()
 	}
 	const call = `{"domain":"edge","descriptors":[{"entries":[{"key":"route","value":"login"},{"key":"account","value":"a"}]}]}`
 	return "Small calls: " + r.probe(r.rls.HTTP, post("/json", call))
