@@ -5,7 +5,7 @@ FUZZTIME ?= 3m
 .PHONY: test test-valkey lint fuzz demo dist
 
 test: ## every test, with the race detector; installs the programs that they need
-	scripts/tools.sh cc redis-server envoy envoy-1.38 nutcracker node chromium helm promtool docker-compose
+	scripts/tools.sh cc redis-server envoy envoy-1.38 nutcracker curl node chromium helm promtool docker-compose
 	RLS_TEST_ALL=1 go test -race -count=1 -p=1 -timeout=30m ./...
 
 test-valkey: ## the stores' tests again, on Valkey
@@ -13,12 +13,14 @@ test-valkey: ## the stores' tests again, on Valkey
 	RLS_TEST_ALL=1 RLS_TEST_REDIS=valkey-server go test -count=1 ./internal/store
 
 lint:
-	scripts/tools.sh golangci-lint
+	scripts/tools.sh golangci-lint node
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
-	go vet -tags differential,gateway,image,kubernetes ./...
+	go vet -tags differential,gateway,image,kubernetes,supabase ./...
+	npm ci --ignore-scripts --no-audit
+	npm run lint
 
 fuzz:
-	for package in wire config descriptors bodyreader; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
+	for package in wire config descriptors payload; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
 
 demo: ## Envoy, Redis, rls and a stand-in application, on loopback
 	@scripts/tools.sh redis-server envoy

@@ -78,6 +78,7 @@ for program; do
     valkey-server) from_conda valkey-server valkey-server || from_system valkey-server valkey ;;
     node) from_conda node nodejs || from_system nodejs node ;;
     docker-compose) from_conda docker-compose docker-compose || from_system docker-compose docker-compose ;;
+    curl) from_system curl curl ;;
     chromium) from_system chromium chromium ;;
     nutcracker) from_system nutcracker nutcracker && { have nutcracker || link /usr/sbin/nutcracker nutcracker; } ;;
     helm) from_conda helm kubernetes-helm || GOBIN=$tools/bin go install helm.sh/helm/v3/cmd/helm@v3.19.0 ;;

@@ -1,29 +1,47 @@
 package main
 
 import (
+	_ "embed"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"rls"
+	"rls/internal/config"
+	"rls/internal/envoy/generate"
+)
+
+var (
+	//go:embed starter/limits.yaml
+	starterLimits string
+	//go:embed starter/limits_test.yaml
+	starterTests string
 )
 
 type initCmd struct {
-	Dir string `arg:"" optional:"" default:"." help:"Directory to write the files to."`
+	Dir      string `arg:"" optional:"" default:"." help:"Directory to write the files to."`
+	Upstream string `env:"-" default:"${envoy_upstream}" placeholder:"HOST:PORT" help:"Address of your application. The default is ${default}."`
+	Listen   string `env:"-" default:"${envoy_listen}" placeholder:"HOST:PORT" help:"Address that Envoy listens on. The default is ${default}."`
+	RLS      string `env:"-" default:"${envoy_rls}" name:"rls" placeholder:"HOST:PORT" help:"gRPC address of rls, as Envoy reaches it. The default is ${default}."`
 }
 
 func (initCmd) Help() string {
-	return "A file that is already there is left as it is.\n\nExample:\n\n  rls init && rls serve"
+	return "A file that is already there is left as it is. For limits that you already have, use rls envoy.\n\nExample:\n\n" +
+		"  rls init --upstream localhost:3000\n  rls serve &\n  envoy -c deploy/envoy.yaml"
 }
 
 func (c *initCmd) Run(out *console) error {
-	return fs.WalkDir(rls.Starter, ".", func(name string, entry fs.DirEntry, err error) error {
-		path := filepath.Join(c.Dir, name)
-		if err != nil || entry.IsDir() {
-			return errors.Join(err, os.MkdirAll(path, 0o755))
-		}
-		err = copyStarterFile(name, path)
+	envoy, err := c.starterEnvoy()
+	if err != nil {
+		return err
+	}
+	for _, file := range []struct{ name, content string }{
+		{"config/limits.yaml", starterLimits},
+		{"config/limits_test.yaml", starterTests},
+		{"deploy/envoy.yaml", envoy},
+	} {
+		path := filepath.Join(c.Dir, file.name)
+		err := createFile(path, file.content)
 		switch {
 		case errors.Is(err, fs.ErrExist):
 			out.printf("%s %s\n", yellow("kept "), path)
@@ -32,20 +50,28 @@ func (c *initCmd) Run(out *console) error {
 		default:
 			out.printf("%s %s\n", green("wrote"), path)
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
-// copyStarterFile writes the embedded file name to path. It returns fs.ErrExist rather than overwrite a file.
-func copyStarterFile(name, path string) error {
-	content, err := rls.Starter.ReadFile(name)
-	if err != nil {
+// starterEnvoy returns the bootstrap for the starter's limits.
+func (c *initCmd) starterEnvoy() (string, error) {
+	tree, problems := config.Load([]config.Source{{Name: "limits.yaml", Data: []byte(starterLimits)}}, config.StandardDefaults)
+	if tree == nil {
+		return "", errors.New(problems.String())
+	}
+	return generate.Render(tree.Domains[0], generate.Options{Upstream: c.Upstream, Listen: c.Listen, RLS: c.RLS})
+}
+
+// createFile writes a file, and the directories above it. It returns fs.ErrExist rather than overwrite a file.
+func createFile(path, content string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(content)
+	_, err = file.WriteString(content)
 	return errors.Join(err, file.Close())
 }

@@ -1,48 +1,95 @@
-# Limits by client address at an Istio ingress gateway, with the chart installed as rls in the namespace rls.
+# Written by rls envoy, for a proxy of Envoy 1.38 or later. Write it again when the limits use a new header or claim.
 #
 # The gateway must see each client's address, or many clients share one limit:
 # - Behind a network load balancer, set externalTrafficPolicy: Local on the gateway's Service. Otherwise
 #   the gateway sees the addresses of nodes. One that does not keep the source address needs the PROXY protocol.
 # - Behind a load balancer that adds to X-Forwarded-For, set the gateway's numTrustedProxies to 1.
 #
-# If the gateway is not in istio-system, put its namespace and its labels below, and add that namespace to the
-# chart's networkPolicy.callerNamespaces. Otherwise its calls are blocked, and it answers every request with 503.
+# The namespace below must be in networkPolicy.callerNamespaces of the rls chart. Otherwise the calls to rls are
+# blocked, and the proxy answers every request with 503.
 apiVersion: networking.istio.io/v1alpha3
 kind: EnvoyFilter
 metadata: {name: rls-gateway, namespace: istio-system}
 spec:
   workloadSelector:
-    labels: {istio: ingressgateway}
+    labels:
+      istio: ingressgateway
   configPatches:
-    - applyTo: HTTP_FILTER
-      match:
-        context: GATEWAY
-        listener:
-          filterChain:
-            filter:
-              name: envoy.filters.network.http_connection_manager
-              subFilter: {name: envoy.filters.http.router}
-      patch:
-        operation: INSERT_BEFORE
-        value:
-          name: envoy.filters.http.ratelimit
-          typed_config:
-            "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
-            domain: gateway
-            timeout: 0.5s
-            failure_mode_deny: true
-            status_on_error: {code: ServiceUnavailable}
-            rate_limit_service:
-              transport_api_version: V3
-              grpc_service:
-                envoy_grpc:
-                  cluster_name: outbound|8081||rls.rls.svc.cluster.local
-                  authority: rls.rls.svc.cluster.local
-    - applyTo: VIRTUAL_HOST
-      match: {context: GATEWAY}
-      patch:
-        operation: MERGE
-        value:
+  - applyTo: HTTP_FILTER
+    match:
+      context: GATEWAY
+      listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.router}}}}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        # Shows rls the headers of a request that may have a body. rls asks for the body only if a rule needs it.
+        name: rls.body_reader
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+          xds_matcher:
+            matcher_list:
+              matchers:
+              - predicate:
+                  single_predicate:
+                    input: {name: method, typed_config: {"@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput, header_name: ":method"}}
+                    value_match: {safe_regex: {google_re2: {}, regex: GET|HEAD|OPTIONS}}
+                on_match: {action: {name: skip, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter}}}
+          extension_config:
+            name: envoy.filters.http.ext_proc
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              grpc_service: {envoy_grpc: {cluster_name: rls_body_reader}, initial_metadata: [{key: rls-domain, value: gateway}]}
+              processing_mode: {request_header_mode: SEND, response_header_mode: SKIP}
+              allow_mode_override: true
+              request_attributes: [source.address]
+              forward_rules: {allowed_headers: {patterns: [{prefix: ":"}, {prefix: content-}, {exact: x-forwarded-for}, {exact: x-envoy-external-address}]}}
+              metadata_options: {receiving_namespaces: {untyped: [rls]}}
+              message_timeout: 0.5s
+              status_on_error: {code: ServiceUnavailable}
+  - applyTo: HTTP_FILTER
+    match:
+      context: GATEWAY
+      listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.router}}}}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        # Asks rls about every request. The routes and the rules are in the limit file.
+        name: rls.limits
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+          domain: gateway
+          rate_limit_service: {grpc_service: {envoy_grpc: {cluster_name: "outbound|8081||rls.rls.svc.cluster.local", authority: rls.rls.svc.cluster.local}}, transport_api_version: V3}
+          timeout: 0.5s
+          failure_mode_deny: true # with rls or Redis down: 503, and the application is not called
+          status_on_error: {code: ServiceUnavailable}
           rate_limits:
-          - actions: [remote_address: {}]
-          - actions: [remote_address: {}, request_headers: {header_name: ":path", descriptor_key: path}]
+          - actions:
+            - generic_key: {descriptor_key: rls_request, descriptor_value: "address body"}
+            - request_headers: {descriptor_key: method, header_name: ":method", skip_if_absent: true}
+            - request_headers: {descriptor_key: host, header_name: ":authority", skip_if_absent: true}
+            - request_headers: {descriptor_key: path, header_name: ":path", skip_if_absent: true}
+            - remote_address: {}
+            - metadata: {descriptor_key: body, metadata_key: {key: rls, path: [{key: rls_body}]}, skip_if_absent: true}
+          - apply_on_stream_done: true # tells rls how the request ended, if its rule has release_on
+            actions:
+            - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: status, text: response.code, skip_if_error: true}}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: details, text: response.code_details, skip_if_error: true}}
+  - applyTo: CLUSTER
+    match: {context: GATEWAY}
+    patch:
+      operation: ADD
+      value:
+        # The same rls, in a cluster of its own, so that bodies that are slow to arrive cannot hold up decisions.
+        name: rls_body_reader
+        type: STRICT_DNS
+        dns_lookup_family: V4_PREFERRED
+        load_assignment: {cluster_name: rls_body_reader, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: rls.rls.svc.cluster.local, port_value: 8081}}}}]}]}
+        circuit_breakers: {thresholds: [{max_requests: 16384, max_pending_requests: 16384}]}
+        typed_extension_protocol_options:
+          envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+            "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+            explicit_http_config: {http2_protocol_options: {}}
+            common_http_protocol_options: {max_stream_duration: 60s} # bounds only the bodies that rls asks for

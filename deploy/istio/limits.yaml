@@ -1,19 +1,21 @@
-# The limits for gateway.yaml and sidecar.yaml.
+# The limits for gateway.yaml and sidecar.yaml, which are the output of:
+#   rls envoy --format istio --config limits.yaml --domain gateway
+#   rls envoy --format istio --config limits.yaml --domain orders --namespace shop --workload app=orders
 domain: gateway
 response_headers: true
-keys: {path: path}
+keys:
+  path: {type: path, from: path}
 descriptors:
   - key: remote_address
-    rate_limit: {unit: minute, requests_per_unit: 600}
+    requests: [/*]
+    rate_limit: 600/minute
     descriptors:
-      - key: path
-        value: /login
-        rate_limit: {unit: minute, requests_per_unit: 5}
-      - key: path
-        rate_limit: {unlimited: true}
+      - {key: path, value: /login, rate_limit: 5/minute}
+      - {key: path, rate_limit: {unlimited: true}}
 ---
 domain: orders
 descriptors:
-  - key: service
+  - key: service # one limit for all callers of the workload
     value: orders
-    rate_limit: {unit: minute, requests_per_unit: 6000}
+    requests: [/*]
+    rate_limit: 6000/minute

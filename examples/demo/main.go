@@ -39,7 +39,7 @@ func main() {
 			edge.App = testenv.FreeAddr(s)
 			edge.Auth = testenv.FreeAddr(s)
 		}
-		for addr, handler := range map[string]http.Handler{edge.App: app.New(), edge.Auth: &app.Auth{Bucket: 100}} {
+		for addr, handler := range map[string]http.Handler{edge.App: app.New(), edge.Auth: &app.Auth{Bucket: 30}} {
 			server := &http.Server{Addr: addr, Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 			go func() { testenv.Must(s, server.ListenAndServe()) }()
 		}

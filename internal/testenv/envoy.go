@@ -41,12 +41,17 @@ func (e Edge) HandWrittenConfig(o Owner, changes ...string) string {
 
 func (e Edge) readConfig(o Owner, path string, changes []string) string {
 	o.Helper()
-	return Replace(o, ReadFile(o, path), append([]string{
-		"0.0.0.0, port_value: 10000}", "127.0.0.1, port_value: " + Port(e.Listen) + "}",
-		"port_value: 8081}", "port_value: " + Port(e.RLS) + "}",
-		"port_value: 9000}", "port_value: " + Port(e.App) + "}",
-		"port_value: 9999}", "port_value: " + Port(e.Auth) + "}",
-	}, changes...)...)
+	config := Replace(o, e.MoveToPorts(o, ReadFile(o, path)), "port_value: 9999}", "port_value: "+Port(e.Auth)+"}")
+	return Replace(o, config, changes...)
+}
+
+// MoveToPorts replaces the default addresses of the listener, rls and the application in a configuration.
+func (e Edge) MoveToPorts(o Owner, config string) string {
+	o.Helper()
+	return Replace(o, config,
+		"0.0.0.0, port_value: 10000}", "127.0.0.1, port_value: "+Port(e.Listen)+"}",
+		"port_value: 8081}", "port_value: "+Port(e.RLS)+"}",
+		"port_value: 9000}", "port_value: "+Port(e.App)+"}")
 }
 
 // PasteFilters puts the output of `rls envoy --format filters` into a configuration. Each of its two lists replaces

@@ -82,6 +82,7 @@ func TestOneTrustedHop(t *testing.T) {
 // Envoy fails open by default, so a call that an odd byte could make fail would lift all its limits.
 func TestOddByteInADescriptorLiftsNoLimit(t *testing.T) {
 	e := startEdge(t, changes{
+		handWritten: true,
 		envoy: []string{
 			"failure_mode_deny: true", "failure_mode_deny: false", "timeout: 0.5s\n              failure", "timeout: 10s\n              failure",
 			"descriptor_value: verify}, remote_address: {}]]", "descriptor_value: verify}, remote_address: {}], " +

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -62,37 +61,70 @@ func TestComposeFile(t *testing.T) {
 	wantIn(t, redis.Do("config", "get", "maxmemory-policy"), "noeviction")
 }
 
-// Istio is not here to apply the patches, so their values go where it would put them.
-func TestIstioFiltersInRealEnvoy(t *testing.T) {
-	testenv.Tool(t, "envoy")
-	upstream := httptest.NewServer(app.New())
-	defer upstream.Close()
-	limits := testenv.Replace(t, testenv.ReadFile(t, testenv.Root("deploy", "istio", "limits.yaml")), "6000", "5")
-	s := serve(t, limits, "--redis", startRedis(t).URL())
-	for _, name := range []string{"gateway.yaml", "sidecar.yaml"} {
-		type envoyFilter struct {
-			Spec struct {
-				Patches []struct {
-					ApplyTo string `yaml:"applyTo"`
-					Patch   struct{ Value map[string]any }
-				} `yaml:"configPatches"`
-			}
+// asIstioProxy returns a proxy with an EnvoyFilter's patches applied. Istio is not here to apply them, so their
+// values go where it would put them.
+func asIstioProxy(t *testing.T, manifest string, addresses testenv.Edge) string {
+	type envoyFilter struct {
+		Spec struct {
+			Patches []struct {
+				ApplyTo string `yaml:"applyTo"`
+				Patch   struct{ Value map[string]any }
+			} `yaml:"configPatches"`
 		}
-		values := map[string][]byte{}
-		for _, patch := range documents[envoyFilter](t, testenv.ReadFile(t, testenv.Root("deploy", "istio", name)))[0].Spec.Patches {
-			values[patch.ApplyTo], _ = json.Marshal(patch.Patch.Value)
-		}
-		addr, host := testenv.FreeAddr(t), values["VIRTUAL_HOST"]
-		testenv.StartEnvoy(t, fmt.Sprintf(testenv.ReadFile(t, "testdata/istio-proxy.yaml"), testenv.Port(addr), values["HTTP_FILTER"], host[1:len(host)-1],
-			testenv.Port(s.GRPC), testenv.Port(upstream.Listener.Addr().String()))).AwaitPort(addr)
-		v := visitor{T: t, to: addr, from: net.IPv4(127, 0, 1, 1)}
-		v.passes(5, 6, http.StatusOK, "GET /login", "")
-		v.send("GET /LOGIN/?x", "").want(t, http.StatusTooManyRequests)
-		if name == "gateway.yaml" {
-			v.send("GET /other", "").want(t, http.StatusOK)
-		}
-
-		log, _ := run(t, testenv.Command{Path: binary, Args: []string{"check", "--envoy", testenv.Root("deploy", "istio", name), s.file}})
-		wantIn(t, log, "no filter of this Envoy has the domain", "1 warning") // that of the other file
 	}
+	items := map[string]string{}
+	for _, patch := range documents[envoyFilter](t, manifest)[0].Spec.Patches {
+		value, err := json.Marshal(patch.Patch.Value)
+		testenv.Must(t, err)
+		items[patch.ApplyTo] += string(value) + ", "
+	}
+	proxy := testenv.Replace(t, testenv.ReadFile(t, "testdata/istio-proxy.yaml"), "HTTP_FILTER_PATCHES, ", items["HTTP_FILTER"], "CLUSTER_PATCHES, ", items["CLUSTER"])
+	proxy = testenv.Replace(t, proxy, `"address":"rls.rls.svc.cluster.local","port_value":8081`, `"address":"localhost","port_value":`+testenv.Port(addresses.RLS))
+	return addresses.MoveToPorts(t, proxy)
+}
+
+func TestIstioFiltersInRealEnvoy(t *testing.T) {
+	onEachEnvoy(t, func(t *testing.T, program string) {
+		upstream := httptest.NewServer(app.New())
+		defer upstream.Close()
+		limits := testenv.Replace(t, testenv.ReadFile(t, testenv.Root("deploy", "istio", "limits.yaml")), "6000", "5")
+		s := serve(t, limits, "--redis", startRedis(t).URL())
+		for _, name := range []string{"gateway.yaml", "sidecar.yaml"} {
+			path := testenv.Root("deploy", "istio", name)
+			addresses := testenv.Edge{Listen: testenv.FreeAddr(t), RLS: s.GRPC, App: upstream.Listener.Addr().String()}
+			testenv.StartEnvoyProgram(t, program, asIstioProxy(t, testenv.ReadFile(t, path), addresses)).AwaitPort(addresses.Listen)
+			v := visitor{T: t, to: addresses.Listen, from: net.IPv4(127, 0, 1, 1)}
+			v.passes(5, 6, http.StatusOK, "POST /login", "{}")
+			v.send("GET /LOGIN/?x", "").want(t, http.StatusTooManyRequests)
+			if name == "gateway.yaml" {
+				v.send("GET /other", "").want(t, http.StatusOK)
+			}
+
+			log, _ := run(t, testenv.Command{Path: binary, Args: []string{"check", "--envoy", path, s.file}})
+			wantIn(t, log, "no filter of this Envoy has the domain", "1 warning") // that of the other file
+		}
+	})
+}
+
+func TestTokenBudgetExample(t *testing.T) {
+	example := testenv.Root("examples", "descriptors")
+	runRLS(t, "check", "--strict", "--envoy", example+"/envoy.yaml", example+"/limits.yaml")
+	onEachEnvoy(t, func(t *testing.T, program string) {
+		upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("X-Tokens-Used", "600") }))
+		defer upstream.Close()
+		s := serve(t, testenv.ReadFile(t, example+"/limits.yaml"))
+		addresses := testenv.Edge{Listen: testenv.FreeAddr(t), RLS: s.GRPC, App: upstream.Listener.Addr().String()}
+		testenv.StartEnvoyProgram(t, program, addresses.MoveToPorts(t, testenv.ReadFile(t, example+"/envoy.yaml"))).AwaitPort(addresses.Listen)
+
+		// Envoy reports the cost after the client has its answer, so each step waits for it.
+		for _, remaining := range []string{"400", "0"} {
+			get(addresses.Listen, "/chat", "X-Api-Key: a").want(t, http.StatusOK)
+			testenv.Await(t, remaining+" tokens to remain", func() bool {
+				return strings.Contains(runRLS(t, "counter", "get", "--json", "--admin", s.Admin, "tokens", "budget=chat", "api_key=a"), `"remaining": `+remaining)
+			})
+		}
+		get(addresses.Listen, "/chat", "X-Api-Key: a").want(t, http.StatusTooManyRequests)
+		get(addresses.Listen, "/chat", "X-Api-Key: b").want(t, http.StatusOK)
+		get(addresses.Listen, "/chat").want(t, http.StatusTooManyRequests)
+	})
 }

@@ -34,6 +34,8 @@ type edge struct {
 type changes struct {
 	limits, envoy []string
 	bucket        int64
+	// handWritten replaces deploy/envoy.yaml with routes that send hand-written descriptors.
+	handWritten bool
 }
 
 func startEdge(t *testing.T, c changes) *edge {
@@ -42,7 +44,11 @@ func startEdge(t *testing.T, c changes) *edge {
 	e := &edge{T: t, addr: testenv.FreeAddr(t), redis: startRedis(t), app: app.New()}
 	e.rls = serve(t, shippedLimits(t, c.limits...), "--redis", e.redis.URL())
 	addresses := testenv.Edge{Listen: e.addr, RLS: e.rls.GRPC, App: e.upstream(e.app), Auth: e.upstream(&app.Auth{Bucket: cmp.Or(c.bucket, 100)})}
-	e.envoy = testenv.StartEnvoy(t, addresses.Config(t, c.envoy...))
+	config := addresses.Config
+	if c.handWritten {
+		config = addresses.HandWrittenConfig
+	}
+	e.envoy = testenv.StartEnvoy(t, config(t, c.envoy...))
 	e.envoy.AwaitPort(e.addr)
 	return e
 }

@@ -48,7 +48,7 @@ func TestInitThenServe(t *testing.T) {
 	if code := s.Wait(); code != 0 || strings.Count(s.Log(), "\n") != 4 {
 		t.Errorf("exit %d, with the log:\n%s", code, s.Log())
 	}
-	wantIn(t, s.Log(), "embedded store", "rules=12", "grpc="+s.GRPC)
+	wantIn(t, s.Log(), "embedded store", "rules=2", "grpc="+s.GRPC)
 }
 
 func TestRefusalsToStart(t *testing.T) {

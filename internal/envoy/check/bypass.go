@@ -89,7 +89,7 @@ func isGated(d *model.Descriptor, a *model.Action) bool {
 	if !fromReader(a) {
 		return false
 	}
-	gate := model.GatePrefix + strings.TrimPrefix(a.Path[0], model.GatePrefix)
+	gate := bodyreader.GatePrefix + strings.TrimPrefix(a.Path[0], bodyreader.GatePrefix)
 	return slices.ContainsFunc(d.Actions, func(other *model.Action) bool { return fromReader(other) && other.Path[0] == gate })
 }
 

@@ -120,6 +120,13 @@ func TestWarningsAboutGeneratedFilters(t *testing.T) {
 	}
 }
 
+func TestTypesInTheFieldList(t *testing.T) {
+	typedField := scenario{limits: byAccount, edits: withReader("value: email", `value: "email:text"`)}
+	wantWarnings(t, typedField.check(t), check.CodeAbsentInput)
+	mistyped := scenario{limits: byAccount, edits: withReader("value: email", `value: "email:txet"`)}
+	wantError(t, mistyped.check(t), `every call to the body reader fails, because of a mistake in "email:txet"`)
+}
+
 func TestRequestsThatEnvoyNeverSends(t *testing.T) {
 	const plan = "domain: shop\ndescriptors:\n  - {key: plan, value: free, requests: [/*], rate_limit: 1/day}\n"
 	wantWarnings(t, scenario{limits: plan}.check(t), check.CodeUnusedRequests)

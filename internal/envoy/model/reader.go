@@ -16,9 +16,6 @@ import (
 	"rls/internal/envoy/facts"
 )
 
-// GatePrefix starts the key under which the body reader writes "true" for a field that the body has.
-const GatePrefix = "has_"
-
 // Reader is an ext_proc filter that calls the body reader of rls, with the settings that it has on one route.
 type Reader struct {
 	Service Service
@@ -117,6 +114,9 @@ func (b *builder) addReaders(route *Route) {
 			continue
 		}
 		reader := &Reader{Service: b.service(p.grpc)}
+		if _, err := bodyreader.ParseFields(p.fieldList); err != nil && p.fieldList != "" {
+			reader.Service = Service{FaultAt: f.at, Fault: fmt.Sprintf("of a mistake in %q: %v", p.fieldList, err)}
+		}
 		if p.failsOpen {
 			reader.FailsOpenAt = new(b.FieldAt(p.failsOpenIn, "failure_mode_allow"))
 		}
@@ -142,9 +142,14 @@ func (c *Call) processorWrites(f *httpFilter, own *extprocv3.ExternalProcessor, 
 	return unrelated
 }
 
+// asksFor reports whether rls-fields lists a field. A list with a mistake has none, and addReaders reports it.
+func (p processor) asksFor(name string) bool {
+	fields, _ := bodyreader.ParseFields(p.fieldList)
+	return slices.ContainsFunc(fields, func(field bodyreader.Field) bool { return field.Name == name })
+}
+
 func (p processor) readerWrites(a *Action, received bool, domain string) writing {
-	fields := strings.FieldsFunc(p.fieldList, func(c rune) bool { return c == ',' || c == ' ' })
-	field, isGate := strings.CutPrefix(a.Path[0], GatePrefix)
+	field, isGate := strings.CutPrefix(a.Path[0], bodyreader.GatePrefix)
 	bodyMode := p.mode.GetRequestBodyMode()
 	switch {
 	case a.Name != bodyreader.Namespace && received:
@@ -168,9 +173,9 @@ func (p processor) readerWrites(a *Action, received bool, domain string) writing
 		return neverBecause("the body reader %q does not get the whole body first; set request_body_mode: BUFFERED", p.name)
 	case len(a.Path) > 1:
 		return neverBecause("the body reader writes no nested keys; give the path a single key")
-	case slices.Contains(fields, a.Path[0]):
+	case p.asksFor(a.Path[0]):
 		return writing{presence: Sometimes}
-	case isGate && slices.Contains(fields, field):
+	case isGate && p.asksFor(field):
 		return writing{presence: Sometimes, constant: "true"}
 	}
 	return neverBecause("the body reader %q is not asked for that field; list %s in the gRPC metadata %s", p.name, field, bodyreader.FieldsMetadata)

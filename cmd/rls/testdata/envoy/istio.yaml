@@ -1,0 +1,106 @@
+# Written by rls envoy, for a proxy of Envoy 1.38 or later. Write it again when the limits use a new header or claim.
+#
+# The namespace below must be in networkPolicy.callerNamespaces of the rls chart. Otherwise the calls to rls are
+# blocked, and the proxy answers every request with 503.
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata: {name: rls-shop, namespace: shop}
+spec:
+  workloadSelector:
+    labels:
+      app: orders
+      version: "2"
+  configPatches:
+  - applyTo: HTTP_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.router}}}}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        # Shows rls the headers of a request that may have a body. rls asks for the body only if a rule needs it.
+        name: rls.body_reader
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+          xds_matcher:
+            matcher_list:
+              matchers:
+              - predicate:
+                  single_predicate:
+                    input: {name: method, typed_config: {"@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput, header_name: ":method"}}
+                    value_match: {safe_regex: {google_re2: {}, regex: GET|HEAD|OPTIONS}}
+                on_match: {action: {name: skip, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter}}}
+          extension_config:
+            name: envoy.filters.http.ext_proc
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              grpc_service: {envoy_grpc: {cluster_name: rls_body_reader}, initial_metadata: [{key: rls-domain, value: shop}]}
+              processing_mode: {request_header_mode: SEND, response_header_mode: SKIP}
+              allow_mode_override: true
+              request_attributes: [source.address]
+              forward_rules: {allowed_headers: {patterns: [{prefix: ":"}, {prefix: content-}, {exact: x-forwarded-for}, {exact: x-envoy-external-address}]}}
+              metadata_options: {receiving_namespaces: {untyped: [rls]}}
+              message_timeout: 0.5s
+              status_on_error: {code: ServiceUnavailable}
+  - applyTo: HTTP_FILTER
+    match:
+      context: SIDECAR_INBOUND
+      listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.router}}}}
+    patch:
+      operation: INSERT_BEFORE
+      value:
+        # Asks rls about every request. The routes and the rules are in the limit file.
+        name: rls.limits
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+          domain: shop
+          rate_limit_service: {grpc_service: {envoy_grpc: {cluster_name: "outbound|8081||rls.rls.svc.cluster.local", authority: rls.rls.svc.cluster.local}}, transport_api_version: V3}
+          timeout: 0.5s
+          failure_mode_deny: true # with rls or Redis down: 503, and the application is not called
+          status_on_error: {code: ServiceUnavailable}
+          rate_limits:
+          - actions:
+            - generic_key: {descriptor_key: rls_request, descriptor_value: "address body claim.org.id header.cookie header.x-api-key"}
+            - request_headers: {descriptor_key: method, header_name: ":method", skip_if_absent: true}
+            - request_headers: {descriptor_key: host, header_name: ":authority", skip_if_absent: true}
+            - request_headers: {descriptor_key: path, header_name: ":path", skip_if_absent: true}
+            - remote_address: {}
+            - metadata: {descriptor_key: body, metadata_key: {key: rls, path: [{key: rls_body}]}, skip_if_absent: true}
+            # A verified claim, as text or else as a number.
+            - metadata: {descriptor_key: claim.org.id, metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: payload}, {key: org}, {key: id}]}, skip_if_absent: true}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: claim.org.id, text: "int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['payload']['org']['id'] + 0.0)", skip_if_error: true}}
+            # A header's first value, and then all its values.
+            - request_headers: {descriptor_key: header.cookie, header_name: cookie, skip_if_absent: true}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: headers.cookie, text: "request.headers['cookie']", skip_if_error: true}}
+            # A header's first value, and then all its values.
+            - request_headers: {descriptor_key: header.x-api-key, header_name: x-api-key, skip_if_absent: true}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: headers.x-api-key, text: "request.headers['x-api-key']", skip_if_error: true}}
+            # With a second token, the application might read another one than Envoy did.
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: several_tokens, text: "!request.headers['authorization'].matches('^[^[:space:],]*( +[^[:space:],]+)?$')", skip_if_error: true}}
+          - apply_on_stream_done: true # tells rls how the request ended, if its rule has release_on
+            actions:
+            - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: status, text: response.code, skip_if_error: true}}
+            - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
+                descriptor_key: details, text: response.code_details, skip_if_error: true}}
+  - applyTo: CLUSTER
+    match: {context: SIDECAR_INBOUND}
+    patch:
+      operation: ADD
+      value:
+        # The same rls, in a cluster of its own, so that bodies that are slow to arrive cannot hold up decisions.
+        name: rls_body_reader
+        type: STRICT_DNS
+        dns_lookup_family: V4_PREFERRED
+        load_assignment: {cluster_name: rls_body_reader, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: rls.rls.svc.cluster.local, port_value: 8081}}}}]}]}
+        circuit_breakers: {thresholds: [{max_requests: 16384, max_pending_requests: 16384}]}
+        typed_extension_protocol_options:
+          envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+            "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+            explicit_http_config: {http2_protocol_options: {}}
+            common_http_protocol_options: {max_stream_duration: 60s} # bounds only the bodies that rls asks for
