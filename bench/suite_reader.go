@@ -46,7 +46,7 @@ func (b *bench) reader(s *testenv.Session) {
 	}{
 		{name: "1,024 POSTs with no body, on one connection", run: readerRig.bodilessPosts},
 		{name: "300 bodies of 1 MB, 20 ms apart, to an upstream that hangs", run: readerRig.bodiesInTurn},
-		{name: "The same, all ending at once", run: readerRig.bodiesAtOnce},
+		{name: "The same from 200 addresses, all ending at once", run: readerRig.bodiesAtOnce},
 		{name: "8 connections post forms of 125,000 fields", envoyChanges: envoysDefaults, run: func(r readerRig) string {
 			return r.postInALoop(formType, strings.Repeat("email=a&", 125_000))
 		}},
@@ -121,9 +121,9 @@ func (r readerRig) bodilessPosts() string {
 }
 
 // startLargeBody sends a login of 1 MB, all but its closing brace.
-func (r readerRig) startLargeBody() net.Conn {
+func (r readerRig) startLargeBody(from net.IP) net.Conn {
 	unfinished := `{"email":"b@example.com","padding":"` + strings.Repeat("x", 1_000_000) + `"`
-	conn := testenv.DialFrom(r, noisyClient, r.addr)
+	conn := testenv.DialFrom(r, from, r.addr)
 	testenv.StartPost(conn, "/api/login?hang", "application/json", len(unfinished)+1)
 	fmt.Fprint(conn, unfinished)
 	return conn
@@ -131,7 +131,7 @@ func (r readerRig) startLargeBody() net.Conn {
 
 func (r readerRig) bodiesInTurn() string {
 	for range 300 {
-		fmt.Fprint(r.startLargeBody(), "}")
+		fmt.Fprint(r.startLargeBody(noisyClient), "}")
 		time.Sleep(20 * time.Millisecond)
 	}
 	return r.probeLogin()
@@ -139,8 +139,8 @@ func (r readerRig) bodiesInTurn() string {
 
 func (r readerRig) bodiesAtOnce() string {
 	var conns []net.Conn
-	for range 300 {
-		conns = append(conns, r.startLargeBody())
+	for i := range 300 {
+		conns = append(conns, r.startLargeBody(net.IPv4(127, 0, 2, byte(1+i%200))))
 	}
 	time.Sleep(200 * time.Millisecond) // Envoy reads what has been sent.
 	for _, conn := range conns {

@@ -20,6 +20,9 @@ const (
 	maxBytes = 4 << 20
 	// maxBytesPerClient keeps the rest of a client's messages out of the common queue, so that clients take turns.
 	maxBytesPerClient = maxBytes / 2
+	// maxQueued bounds the large messages that wait. gRPC holds the start of each, up to its stream's window.
+	maxQueued          = 192
+	maxQueuedPerClient = 128
 	// clientBuckets is the number of groups that clients are hashed into. Those of one group share their turns.
 	clientBuckets = 256
 
@@ -33,26 +36,35 @@ const (
 
 // throttle bounds the memory and the CPU that large bodies take, so that they cannot delay decisions.
 type throttle struct {
-	bytes       *semaphore.Weighted
-	clientBytes [clientBuckets]*semaphore.Weighted
-	seed        maphash.Seed
+	total    budget
+	byClient [clientBuckets]budget
+	seed     maphash.Seed
 	// cpu has a token for each microsecond of parsing. A parse is charged afterwards, so the next waits off the debt.
 	cpu *rate.Limiter
 	// parsers has a slot for every second core, which leaves the others free during a burst too.
 	parsers chan struct{}
 }
 
+// budget has places for the messages that wait, and bytes for those that have been admitted.
+type budget struct {
+	queue, bytes *semaphore.Weighted
+}
+
+func newBudget(places, bytes int64) budget {
+	return budget{queue: semaphore.NewWeighted(places), bytes: semaphore.NewWeighted(bytes)}
+}
+
 func newThrottle() *throttle {
 	cores := runtime.GOMAXPROCS(0)
 	microsecondsPerSecond := cpuShare * float64(cores) * 1e6
 	t := &throttle{
-		bytes:   semaphore.NewWeighted(maxBytes),
+		total:   newBudget(maxQueued, maxBytes),
 		seed:    maphash.MakeSeed(),
 		cpu:     rate.NewLimiter(rate.Limit(microsecondsPerSecond), int(cpuBurst.Microseconds())),
 		parsers: make(chan struct{}, max(1, cores/2)),
 	}
-	for i := range t.clientBytes {
-		t.clientBytes[i] = semaphore.NewWeighted(maxBytesPerClient)
+	for i := range t.byClient {
+		t.byClient[i] = newBudget(maxQueuedPerClient, maxBytesPerClient)
 	}
 	return t
 }
@@ -63,20 +75,29 @@ func (t *throttle) admit(ctx context.Context, client netip.Prefix, size int) (re
 	if size <= smallMessageSize {
 		return func() {}, nil
 	}
+	own := t.byClient[maphash.Comparable(t.seed, client)%clientBuckets]
+	if !own.queue.TryAcquire(1) {
+		return nil, errBusy
+	}
+	defer own.queue.Release(1)
+	if !t.total.queue.TryAcquire(1) {
+		return nil, errBusy
+	}
+	defer t.total.queue.Release(1)
+
 	ctx, cancel := context.WithTimeout(ctx, maxQueueTime)
 	defer cancel()
 	weight := int64(size)
-	clientBytes := t.clientBytes[maphash.Comparable(t.seed, client)%clientBuckets]
-	if clientBytes.Acquire(ctx, weight) != nil {
+	if own.bytes.Acquire(ctx, weight) != nil {
 		return nil, errBusy
 	}
-	if t.cpu.Wait(ctx) != nil || t.bytes.Acquire(ctx, weight) != nil {
-		clientBytes.Release(weight)
+	if t.cpu.Wait(ctx) != nil || t.total.bytes.Acquire(ctx, weight) != nil {
+		own.bytes.Release(weight)
 		return nil, errBusy
 	}
 	return func() {
-		t.bytes.Release(weight)
-		clientBytes.Release(weight)
+		t.total.bytes.Release(weight)
+		own.bytes.Release(weight)
 	}, nil
 }
 

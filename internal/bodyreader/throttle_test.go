@@ -4,6 +4,8 @@ import (
 	"errors"
 	"net/netip"
 	"runtime"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,6 +44,31 @@ func TestThrottleBoundsBytes(t *testing.T) {
 			t.Errorf("a small message got %v", err)
 		}
 	})
+}
+
+func TestThrottleBoundsItsQueue(t *testing.T) {
+	for want, clientOfMessage := range map[int64]func(int) netip.Prefix{
+		maxQueued:          clientNumber,
+		maxQueuedPerClient: func(int) netip.Prefix { return clientNumber(0) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			th := newThrottle()
+			var queued atomic.Int64
+			var messages sync.WaitGroup
+			for n := range 400 {
+				messages.Go(func() {
+					queued.Add(1)
+					defer queued.Add(-1)
+					admitAll(t, th, clientOfMessage(n))
+				})
+				synctest.Wait()
+			}
+			if got := queued.Load(); got != want {
+				t.Errorf("%d messages wait, want %d", got, want)
+			}
+			messages.Wait()
+		})
+	}
 }
 
 func TestThrottleBoundsTheShareOfCPU(t *testing.T) {

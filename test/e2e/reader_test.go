@@ -51,9 +51,9 @@ type readerEdge struct {
 	forwarded atomic.Int64
 }
 
-func startReaderEdge(t *testing.T, limits string, envoyConfig func(e *readerEdge, upstream string) string) *readerEdge {
+func startReaderEdge(t *testing.T, envoy, limits string, envoyConfig func(e *readerEdge, upstream string) string) *readerEdge {
 	t.Helper()
-	testenv.Tool(t, "envoy")
+	testenv.Tool(t, envoy)
 	e := &readerEdge{T: t, addr: testenv.FreeAddr(t), rls: serve(t, limits, "--redis", startRedis(t).URL())}
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		size, _ := io.Copy(io.Discard, r.Body)
@@ -66,16 +66,16 @@ func startReaderEdge(t *testing.T, limits string, envoyConfig func(e *readerEdge
 	t.Cleanup(upstream.Close)
 	// The timeouts are long, so that a slow machine changes no answer.
 	config := regexp.MustCompile(`(?m)^( +(message_)?timeout): [\d.]+s`).ReplaceAllString(envoyConfig(e, upstream.Listener.Addr().String()), "$1: 30s")
-	testenv.StartEnvoy(t, config).AwaitPort(e.addr)
+	testenv.StartEnvoyProgram(t, envoy, config).AwaitPort(e.addr)
 	return e
 }
 
 // startReleasedEdge runs the files that users of rls-fields have copied, in which the reader and the decisions share
 // one cluster.
-func startReleasedEdge(t *testing.T, c changes) *readerEdge {
+func startReleasedEdge(t *testing.T, envoy string, c changes) *readerEdge {
 	t.Helper()
 	limits := testenv.Replace(t, testenv.ReadFile(t, "testdata/released/limits.yaml"), c.limits...)
-	return startReaderEdge(t, limits, func(e *readerEdge, upstream string) string {
+	return startReaderEdge(t, envoy, limits, func(e *readerEdge, upstream string) string {
 		return testenv.Replace(t, testenv.ReadFile(t, "testdata/released/envoy.yaml"), append([]string{
 			"0.0.0.0, port_value: 10000}", "127.0.0.1, port_value: " + testenv.Port(e.addr) + "}",
 			"port_value: 8081}", "port_value: " + testenv.Port(e.rls.GRPC) + "}",
@@ -85,16 +85,17 @@ func startReleasedEdge(t *testing.T, c changes) *readerEdge {
 	})
 }
 
-func startRoutedEdge(t *testing.T, limits string) *readerEdge {
+func startRoutedEdge(t *testing.T, envoy, limits string) *readerEdge {
 	t.Helper()
-	return startReaderEdge(t, limits, func(e *readerEdge, upstream string) string {
+	return startReaderEdge(t, envoy, limits, func(e *readerEdge, upstream string) string {
 		config := output(t, binary, "envoy", "--config", e.rls.file, "--listen", e.addr, "--upstream", upstream, "--rls", e.rls.GRPC)
 		// The reader must hold up without the help of a lower bound on a connection's streams.
 		return regexp.MustCompile(`max_concurrent_streams: \d+`).ReplaceAllString(config, "max_concurrent_streams: 1024")
 	})
 }
 
-// inBothModes runs a test with rls-fields and with rls-domain. With generous set, logins are as good as unlimited.
+// inBothModes runs a test with rls-fields and with rls-domain, on each version of Envoy. With generous set, logins
+// are as good as unlimited.
 func inBothModes(t *testing.T, generous bool, test func(*testing.T, *readerEdge)) {
 	var released changes
 	routed := routedLimits
@@ -102,8 +103,10 @@ func inBothModes(t *testing.T, generous bool, test func(*testing.T, *readerEdge)
 		released.limits = []string{"minute, requests_per_unit: 5}", "minute, requests_per_unit: 100000}"}
 		routed = testenv.Replace(t, routed, " 5/minute", " 100000/minute")
 	}
-	t.Run("released", func(t *testing.T) { test(t, startReleasedEdge(t, released)) })
-	t.Run("generated", func(t *testing.T) { test(t, startRoutedEdge(t, routed)) })
+	for _, envoy := range testenv.Envoys {
+		t.Run(envoy+"/released", func(t *testing.T) { test(t, startReleasedEdge(t, envoy, released)) })
+		t.Run(envoy+"/generated", func(t *testing.T) { test(t, startRoutedEdge(t, envoy, routed)) })
+	}
 }
 
 func (e *readerEdge) client(n byte, headers ...string) visitor {
@@ -171,7 +174,7 @@ func TestManyStalledClientsDoNotStopDecisions(t *testing.T) {
 }
 
 func TestReaderNeverFailsOpenAtItsBounds(t *testing.T) {
-	e := startReleasedEdge(t, changes{envoy: []string{"message_timeout: 0.5s", "message_timeout: 0.5s\n              failure_mode_allow: true"}})
+	e := startReleasedEdge(t, "envoy", changes{envoy: []string{"message_timeout: 0.5s", "message_timeout: 0.5s\n              failure_mode_allow: true"}})
 	var conns []net.Conn
 	for i := range slowWaitsPerClient + 1 {
 		conns = append(conns, e.dial(1))
@@ -246,7 +249,7 @@ func TestUploadIsBufferedOnlyWhereAFieldIsNeeded(t *testing.T) {
 }
 
 func TestListedFieldsHaveTypesAndDottedNames(t *testing.T) {
-	e := startReleasedEdge(t, changes{
+	e := startReleasedEdge(t, "envoy", changes{
 		limits: []string{"  account: email\n", "", "value: unreadable #", "value: eth_getLogs #"},
 		envoy:  []string{"value: email}", `value: "call.method:text"}`, "path: [key: email]}, default_value", "path: [key: call.method]}, default_value"},
 	})
@@ -255,13 +258,13 @@ func TestListedFieldsHaveTypesAndDottedNames(t *testing.T) {
 }
 
 func TestUnknownFieldTypeIsRefusedAndLogged(t *testing.T) {
-	e := startReleasedEdge(t, changes{envoy: []string{"value: email}", `value: "email:emial"}`}})
+	e := startReleasedEdge(t, "envoy", changes{envoy: []string{"value: email}", `value: "email:emial"}`}})
 	e.client(1).send(readerLogin, `{"email":"a@example.com"}`).want(t, http.StatusServiceUnavailable, "misconfigured")
 	e.rls.AwaitLog("email:emial", 1)
 }
 
 func TestFieldsAreChosenAgainWhenTheBodyArrives(t *testing.T) {
-	e := startRoutedEdge(t, routedLimits)
+	e := startRoutedEdge(t, "envoy", routedLimits)
 	const body = `{"email":"a@example.com","user":{"plan":"closed"}}`
 	conn := e.dial(1)
 	testenv.StartPost(conn, "/api/login", "application/json", len(body))
