@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [differential, gateway, image, kubernetes]
+  build-tags: [differential, gateway, image, kubernetes, supabase]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, intrange, misspell, modernize, noctx, nolintlint, revive, unconvert, unparam, usestdlibvars]

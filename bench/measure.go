@@ -86,14 +86,19 @@ func (b *bench) measure(s *testenv.Session, r running, l load) figures {
 
 // compare measures each contender on a fresh process, in turns, and returns the medians of the rounds.
 func (b *bench) compare(s *testenv.Session, contenders []contender, once func(*testenv.Session, contender) figures) []figures {
-	rounds := make([][]figures, len(contenders))
+	return b.inTurns(s, len(contenders), func(s *testenv.Session, i int) figures { return once(s, contenders[i]) })
+}
+
+// inTurns is compare for any cases, which it numbers from 0.
+func (b *bench) inTurns(s *testenv.Session, cases int, once func(s *testenv.Session, i int) figures) []figures {
+	rounds := make([][]figures, cases)
 	for range b.Rounds {
-		for i, c := range contenders {
-			s.Scope(func(s *testenv.Session) { rounds[i] = append(rounds[i], once(s, c)) })
+		for i := range cases {
+			s.Scope(func(s *testenv.Session) { rounds[i] = append(rounds[i], once(s, i)) })
 		}
 	}
-	medians := make([]figures, len(contenders))
-	for i := range contenders {
+	medians := make([]figures, cases)
+	for i := range cases {
 		for field, median := range medians[i].all() {
 			var values []float64
 			for _, round := range rounds[i] {

@@ -24,7 +24,7 @@ func edgeWithTimeout(s *testenv.Session, r running) string {
 	upstream := httptest.NewServer(app.New())
 	s.Cleanup(upstream.Close)
 	addresses := testenv.Edge{Listen: testenv.FreeAddr(s), RLS: r.GRPC, App: upstream.Listener.Addr().String(), Auth: upstream.Listener.Addr().String()}
-	testenv.StartEnvoy(s, addresses.Config(s, "timeout: 0.5s", "timeout: 0.02s")).AwaitPort(addresses.Listen)
+	testenv.StartEnvoy(s, addresses.HandWrittenConfig(s, "timeout: 0.5s", "timeout: 0.02s")).AwaitPort(addresses.Listen)
 	return addresses.Listen
 }
 
