@@ -5,7 +5,7 @@ FUZZTIME ?= 3m
 .PHONY: test test-valkey lint fuzz demo dist
 
 test: ## every test, with the race detector; installs the programs that they need
-	scripts/tools.sh cc redis-server envoy envoy-1.38 nutcracker curl node chromium helm promtool docker-compose
+	scripts/tools.sh cc redis-server envoy envoy-1.38 nutcracker curl nginx node chromium helm promtool docker-compose
 	RLS_TEST_ALL=1 go test -race -count=1 -p=1 -timeout=30m ./...
 
 test-valkey: ## the stores' tests again, on Valkey

@@ -123,24 +123,28 @@ static_resources:
                 - request_headers: {descriptor_key: path, header_name: ":path", skip_if_absent: true}
                 - remote_address: {}
                 - metadata: {descriptor_key: body, metadata_key: {key: rls, path: [{key: rls_body}]}, skip_if_absent: true}
-                # A verified claim, as text or else as a number.
+                # A verified claim, as text or else as a whole number.
                 - metadata: {descriptor_key: claim.sub, metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: claims}, {key: sub}]}, skip_if_absent: true}
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                    descriptor_key: claim.sub, text: "int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['sub'] + 0.0)", skip_if_error: true}}
-                # A verified claim, as text or else as a number.
+                    descriptor_key: claim.sub, skip_if_error: true, text: "metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['sub']
+                      == double(int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['sub']))
+                      ? int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['sub']) : ''"}}
+                # A verified claim, as text or else as a whole number.
                 - metadata: {descriptor_key: claim.wallet, metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: claims}, {key: wallet}]}, skip_if_absent: true}
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                    descriptor_key: claim.wallet, text: "int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['wallet'] + 0.0)", skip_if_error: true}}
+                    descriptor_key: claim.wallet, skip_if_error: true, text: "metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['wallet']
+                      == double(int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['wallet']))
+                      ? int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['claims']['wallet']) : ''"}}
                 # With a second token, the application might read another one than Envoy did.
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                    descriptor_key: several_tokens, text: "!request.headers['authorization'].matches('^[^[:space:],]*( +[^[:space:],]+)?$')", skip_if_error: true}}
+                    descriptor_key: several_tokens, skip_if_error: true, text: "!request.headers['authorization'].matches('^[^[:space:],]*( +[^[:space:],]+)?$')"}}
               - apply_on_stream_done: true # tells rls how the request ended, if its rule has release_on
                 actions:
                 - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                    descriptor_key: status, text: response.code, skip_if_error: true}}
+                    descriptor_key: status, skip_if_error: true, text: response.code}}
                 - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                    descriptor_key: details, text: response.code_details, skip_if_error: true}}
+                    descriptor_key: details, skip_if_error: true, text: response.code_details}}
           # END http_filters
           - name: envoy.filters.http.router
             typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}

@@ -36,18 +36,29 @@ const (
 // errReported is returned by a command that failed and has already printed why.
 var errReported = errors.New("failed")
 
-// ballastSize is the size of an allocation that only makes the heap look larger. Without it the garbage
-// collector would run a hundred times a second under load. It comes first, when the heap has no used
-// pages that would have to be cleared for it, so it takes no physical memory. It does count against
-// GOMEMLIMIT, so it is kept to an eighth of that.
-const ballastSize = 30 << 20
+const (
+	ballastSize      = 30 << 20
+	ballastPieceSize = 1 << 20
+)
 
 func main() {
-	memoryLimit := debug.SetMemoryLimit(-1) // A negative argument only reads the limit.
-	ballast := make([]byte, min(ballastSize, memoryLimit/8))
+	ballast := allocateBallast()
 	code := run(context.Background(), os.Args, os.Stdout, os.Stderr)
 	runtime.KeepAlive(ballast)
 	os.Exit(code)
+}
+
+// allocateBallast returns memory that only makes the heap look larger. Without it the garbage collector would run a
+// hundred times a second under load. It takes no physical memory, except for a piece that lands on used pages and so
+// has to be cleared, which is why the pieces are small. It does count against GOMEMLIMIT, so it is kept to an eighth
+// of that.
+func allocateBallast() [][]byte {
+	memoryLimit := debug.SetMemoryLimit(-1) // A negative argument only reads the limit.
+	pieces := make([][]byte, min(ballastSize, memoryLimit/8)/ballastPieceSize)
+	for i := range pieces {
+		pieces[i] = make([]byte, ballastPieceSize)
+	}
+	return pieces
 }
 
 // run executes a command line, which starts with the program's name, and returns the exit code.

@@ -74,9 +74,9 @@ spec:
             actions:
             - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: status, text: response.code, skip_if_error: true}}
+                descriptor_key: status, skip_if_error: true, text: response.code}}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: details, text: response.code_details, skip_if_error: true}}
+                descriptor_key: details, skip_if_error: true, text: response.code_details}}
   - applyTo: CLUSTER
     match: {context: GATEWAY}
     patch:

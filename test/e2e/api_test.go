@@ -42,8 +42,8 @@ func TestAPI(t *testing.T) {
 	}
 	e.visitor(6).send("POST /api/login", `{"padding":"`+strings.Repeat("x", 1<<20)+`"}`).want(t, http.StatusRequestEntityTooLarge)
 	e.wantForwarded(5)
-	e.visitor(6).passes(5, 6, http.StatusOK, "POST /api/login?email=v@example.com", "") // no body is one shared account
-	e.visitor(7).send("POST /api/login", "").want(t, http.StatusTooManyRequests)
+	e.visitor(6).passes(5, 6, http.StatusOK, "POST /api/login?email=v@example.com", "")
+	e.visitor(7).send("POST /api/login", "").want(t, http.StatusOK) // with no account, each address counts apart
 
 	user := func(address byte, name string) visitor {
 		return e.visitor(address, "Authorization: Bearer "+e.app.Token(name, ""))

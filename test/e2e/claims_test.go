@@ -104,7 +104,7 @@ func TestClaims(t *testing.T) {
 		bob := auth.token("sub", "bob")
 		for _, second := range []string{"\r\nAuthorization: Bearer ", "\r\nAuthorization: \xff", ",", " ", "\t", " Bearer ", "\xff"} {
 			v := s.client(2, "Authorization: Bearer "+alice+second+bob)
-			v.send("GET /user", "").want(t, http.StatusTooManyRequests, "user")
+			v.send("GET /user", "").want(t, http.StatusTooManyRequests, "claim.sub is given twice")
 			v.send("GET /public", "").want(t, http.StatusOK)
 		}
 	})

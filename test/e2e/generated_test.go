@@ -166,8 +166,8 @@ descriptors:
 		s.startChecked(program, s.bootstrap())
 		for i, values := range [][2]string{{"a", "b"}, {"c", "\xff"}, {"\xff", "\xfe"}, {"!", "\xff"}, {"\xfd", "!"}, {"", "d"}, {"e", "e\xff"}} {
 			v := s.client(byte(i + 1))
-			v.with("X-Api-Key: "+values[0], "X-Api-Key: "+values[1]).send("GET /api", "").want(t, http.StatusTooManyRequests, "api_key")
-			v.with("Cookie: sid="+values[0], "Cookie: sid="+values[1]).send("GET /app", "").want(t, http.StatusTooManyRequests, "session")
+			v.with("X-Api-Key: "+values[0], "X-Api-Key: "+values[1]).send("GET /api", "").want(t, http.StatusTooManyRequests, "header.x-api-key is given twice")
+			v.with("Cookie: sid="+values[0], "Cookie: sid="+values[1]).send("GET /app", "").want(t, http.StatusTooManyRequests, "cookie.sid is given twice")
 		}
 
 		// One value counts, whatever its bytes are, and however often it is repeated.
@@ -219,20 +219,13 @@ func TestRuleWhoseHeaderEnvoyDoesNotSendIsSkipped(t *testing.T) {
 	}
 }
 
-// codeBlocks returns the code blocks of a page that are in a language.
-func codeBlocks(t *testing.T, page, language string) (blocks []string) {
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(testenv.ReadFile(t, testenv.Root(page)), -1) {
-		blocks = append(blocks, match[1])
-	}
-	return blocks
-}
-
 // blockWith returns the first code block of a page that has a text.
 func blockWith(t *testing.T, page, language, text string) string {
 	t.Helper()
-	for _, block := range codeBlocks(t, page, language) {
-		if strings.Contains(block, text) {
-			return block
+	block := regexp.MustCompile("(?s)```" + language + "\n(.*?)```")
+	for _, match := range block.FindAllStringSubmatch(testenv.ReadFile(t, testenv.Root(page)), -1) {
+		if strings.Contains(match[1], text) {
+			return match[1]
 		}
 	}
 	t.Fatalf("no %s block of %s has %q", language, page, text)

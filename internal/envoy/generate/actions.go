@@ -68,13 +68,14 @@ func headerActions(name string) []action {
 }
 
 // claimActions needs two actions, because a metadata action reads only text, and an expression prints a large number
-// with an exponent unless it is made an int. Adding 0.0 fails for anything that is not a number.
+// with an exponent unless it is made an int. Anything but a whole number makes it fail, or yield an empty value.
 func claimActions(claim descriptors.Source, payload string) []action {
 	key := facts.ClaimPrefix + claim.Name
 	path := append([]string{payload}, claim.ClaimPath()...)
 	asText := optionalMetadataAction(key, jwtNamespace, path...)
-	asNumber := expressionAction(key, fmt.Sprintf("int(metadata.filter_metadata%s%s + 0.0)", celIndex(jwtNamespace), celIndex(path...)))
-	return []action{asText.withComment("A verified claim, as text or else as a number."), asNumber}
+	value := "metadata.filter_metadata" + celIndex(jwtNamespace) + celIndex(path...)
+	asNumber := expressionAction(key, fmt.Sprintf("%[1]s\n== double(int(%[1]s))\n? int(%[1]s) : ''", value))
+	return []action{asText.withComment("A verified claim, as text or else as a whole number."), asNumber}
 }
 
 // releaseActions returns the actions of the release descriptor. Without a token the first one drops it, so most
@@ -112,10 +113,11 @@ func metadataKey(namespace string, path ...string) string {
 	return fmt.Sprintf("{key: %s, path: [%s]}", quote(namespace), strings.Join(segments, ", "))
 }
 
+// expressionAction returns an action that evaluates CEL. A line break in the expression only folds the YAML.
 func expressionAction(key, expression string) action {
 	const layout = `extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-  descriptor_key: %s, text: %s, skip_if_error: true}}`
-	return action{YAML: fmt.Sprintf(layout, quote(key), quote(expression))}
+  descriptor_key: %s, skip_if_error: true, text: %s}}`
+	return action{YAML: fmt.Sprintf(layout, quote(key), quoteFolded(expression))}
 }
 
 // celIndex returns CEL that looks up each name in turn, as in ['a']['b'].
@@ -123,8 +125,7 @@ func celIndex(names ...string) string {
 	var index strings.Builder
 	for _, name := range names {
 		// CEL has the same escapes as Go. Single quotes need none in the YAML string around them.
-		quoted := strconv.Quote(name)
-		index.WriteString("['" + strings.ReplaceAll(quoted[1:len(quoted)-1], "'", `\'`) + "']")
+		index.WriteString("['" + strings.ReplaceAll(escape(name), "'", `\'`) + "']")
 	}
 	return index.String()
 }

@@ -15,7 +15,7 @@ type address struct {
 	Port uint16
 }
 
-var hostName = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_-]*\.?)*$`)
+var hostName = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*\.?$`)
 
 // parseAddress parses the host:port of a flag. defaultHost stands in for a host that is left out.
 func parseAddress(flag, text, defaultHost string) (address, error) {

@@ -20,6 +20,24 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
+// quoteFolded is like quote, but keeps the line breaks of text in the YAML, where each then reads as a space.
+func quoteFolded(text string) string {
+	lines := strings.Split(text, "\n")
+	if len(lines) == 1 {
+		return quote(text)
+	}
+	for i, line := range lines {
+		lines[i] = escape(line)
+	}
+	return `"` + strings.Join(lines, "\n    ") + `"`
+}
+
+// escape returns text as it is written between double quotes.
+func escape(text string) string {
+	quoted := strconv.Quote(text)
+	return quoted[1 : len(quoted)-1]
+}
+
 // indent puts spaces before each line.
 func indent(spaces int, text string) string {
 	margin := strings.Repeat(" ", spaces)

@@ -22,9 +22,9 @@ http_filters:
       actions:
       - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
       - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-          descriptor_key: status, text: response.code, skip_if_error: true}}
+          descriptor_key: status, skip_if_error: true, text: response.code}}
       - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-          descriptor_key: details, text: response.code_details, skip_if_error: true}}
+          descriptor_key: details, skip_if_error: true, text: response.code_details}}
 clusters:
 - name: rls_decisions
   load_assignment: {cluster_name: rls_decisions, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: 8081}}}}]}]}

@@ -66,28 +66,30 @@ spec:
             - request_headers: {descriptor_key: path, header_name: ":path", skip_if_absent: true}
             - remote_address: {}
             - metadata: {descriptor_key: body, metadata_key: {key: rls, path: [{key: rls_body}]}, skip_if_absent: true}
-            # A verified claim, as text or else as a number.
+            # A verified claim, as text or else as a whole number.
             - metadata: {descriptor_key: claim.org.id, metadata_key: {key: envoy.filters.http.jwt_authn, path: [{key: payload}, {key: org}, {key: id}]}, skip_if_absent: true}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: claim.org.id, text: "int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['payload']['org']['id'] + 0.0)", skip_if_error: true}}
+                descriptor_key: claim.org.id, skip_if_error: true, text: "metadata.filter_metadata['envoy.filters.http.jwt_authn']['payload']['org']['id']
+                  == double(int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['payload']['org']['id']))
+                  ? int(metadata.filter_metadata['envoy.filters.http.jwt_authn']['payload']['org']['id']) : ''"}}
             # A header's first value, and then all its values.
             - request_headers: {descriptor_key: header.cookie, header_name: cookie, skip_if_absent: true}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: headers.cookie, text: "request.headers['cookie']", skip_if_error: true}}
+                descriptor_key: headers.cookie, skip_if_error: true, text: "request.headers['cookie']"}}
             # A header's first value, and then all its values.
             - request_headers: {descriptor_key: header.x-api-key, header_name: x-api-key, skip_if_absent: true}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: headers.x-api-key, text: "request.headers['x-api-key']", skip_if_error: true}}
+                descriptor_key: headers.x-api-key, skip_if_error: true, text: "request.headers['x-api-key']"}}
             # With a second token, the application might read another one than Envoy did.
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: several_tokens, text: "!request.headers['authorization'].matches('^[^[:space:],]*( +[^[:space:],]+)?$')", skip_if_error: true}}
+                descriptor_key: several_tokens, skip_if_error: true, text: "!request.headers['authorization'].matches('^[^[:space:],]*( +[^[:space:],]+)?$')"}}
           - apply_on_stream_done: true # tells rls how the request ended, if its rule has release_on
             actions:
             - metadata: {descriptor_key: release_token, metadata_key: {key: envoy.filters.http.ratelimit, path: [{key: rls_release_token}]}}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: status, text: response.code, skip_if_error: true}}
+                descriptor_key: status, skip_if_error: true, text: response.code}}
             - extension: {name: expr, typed_config: {"@type": type.googleapis.com/envoy.extensions.rate_limit_descriptors.expr.v3.Descriptor,
-                descriptor_key: details, text: response.code_details, skip_if_error: true}}
+                descriptor_key: details, skip_if_error: true, text: response.code_details}}
   - applyTo: CLUSTER
     match: {context: SIDECAR_INBOUND}
     patch:
