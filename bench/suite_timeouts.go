@@ -19,7 +19,22 @@ func (b *bench) timeouts(s *testenv.Session) {
 	b.hangUps(s)
 }
 
-// edgeWithTimeout starts deploy/envoy.yaml with Envoy's default timeout of 20 ms, and returns its address.
+// envoyLimits are for the routes of [testenv.Edge.HandWrittenConfig], and deny nothing.
+const envoyLimits = `
+domain: edge
+descriptors:
+  - key: route
+    value: api
+    descriptors:
+      - {key: remote_address, descriptors: [{key: path, rate_limit: {unit: minute, requests_per_unit: 1000000000}}]}
+  - key: route
+    value: login
+    descriptors:
+      - {key: remote_address, rate_limit: {unit: minute, requests_per_unit: 1000000000}}
+      - {key: account, rate_limit: {unit: minute, requests_per_unit: 1000000000}}
+`
+
+// edgeWithTimeout starts an Envoy that has the default timeout of 20 ms, and returns its address.
 func edgeWithTimeout(s *testenv.Session, r running) string {
 	upstream := httptest.NewServer(app.New())
 	s.Cleanup(upstream.Close)
