@@ -54,7 +54,7 @@ func parseWindow(text string) (descriptors.Limit, error) {
 		return parseDuration(text)
 	}
 	if parts[2] == "M" {
-		return descriptors.Limit{}, errors.New("M could be minutes or months; write the word out")
+		return descriptors.Limit{}, errors.New("a capital M could be minutes or months; write the word out")
 	}
 	unit := unitByName(parts[2])
 	if unit == 0 {

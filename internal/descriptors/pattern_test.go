@@ -2,6 +2,7 @@ package descriptors
 
 import (
 	"encoding/hex"
+	"fmt"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -22,36 +23,44 @@ func TestParsePattern(t *testing.T) {
 
 // naiveMatch turns a pattern into a regular expression. It shares no code with the index.
 func naiveMatch(p Pattern, method, host string, segments []string) bool {
-	expression := "(?s)^"
+	parts := []string{"^"}
 	for _, segment := range p.Segments {
 		if segment.Param != "" {
-			expression += "/[0-9a-f]+"
+			parts = append(parts, "/[0-9a-f]+")
 		} else {
-			expression += "/" + asHex(segment.Literal)
+			parts = append(parts, "/"+asHex(segment.Literal))
 		}
 	}
 	if p.Below {
-		expression += "(/.*)?"
+		parts = append(parts, "(/.*)?")
 	}
-	path := ""
+	var path strings.Builder
 	for _, segment := range segments {
-		path += "/" + asHex(segment)
+		path.WriteString("/" + asHex(segment))
 	}
 	methodFits := p.Method == "" || p.Method == method || p.Method+" "+method == "GET HEAD"
-	return methodFits && (p.Host == "" || p.Host == host) && regexp.MustCompile(expression+"$").MatchString(path)
+	return methodFits && (p.Host == "" || p.Host == host) && regexp.MustCompile(strings.Join(parts, "")+"$").MatchString(path.String())
 }
 
 func asHex(text string) string { return hex.EncodeToString([]byte(text)) }
 
 // naiveRank returns a text that sorts the more specific of two matching patterns first.
 func naiveRank(p Pattern, method string) string {
-	rank := ""
-	for _, segment := range p.Segments {
-		rank += map[bool]string{false: "1", true: "2"}[segment.Param != ""]
+	var rank []byte
+	add := func(isGeneral bool, specific, general byte) {
+		if isGeneral {
+			specific = general
+		}
+		rank = append(rank, specific)
 	}
-	rank += map[bool]string{false: "0", true: "3"}[p.Below]
-	rank += map[bool]string{false: "a", true: "b"}[p.Host == ""]
-	return rank + map[string]string{method: "a", "": "c"}[p.Method] + "b"
+	for _, segment := range p.Segments {
+		add(segment.Param != "", '1', '2')
+	}
+	add(p.Below, '0', '3')
+	add(p.Host == "", '0', '1')
+	add(p.Method == "", '0', '1')
+	add(p.Method != method, '0', '1')
+	return string(rank)
 }
 
 // compareWithNaive checks the parser, the index, Overlaps and Covers on some patterns and one request.
@@ -104,17 +113,17 @@ func TestIndexAgreesWithANaiveMatcher(t *testing.T) {
 	for range 1000 {
 		var texts []string
 		for range 12 {
-			text := pick("", "", "GET ", "HEAD ", "POST ") + pick("", "", "a.test", "B.test:1")
+			parts := []string{pick("", "", "GET ", "HEAD ", "POST ") + pick("", "", "a.test", "B.test:1")}
 			for i := range random.IntN(4) {
-				text += "/" + pick("a", "B", "{p"+string(rune('0'+i))+"}")
+				parts = append(parts, pick("a", "B", fmt.Sprintf("{p%d}", i)))
 			}
-			texts = append(texts, text+pick("/", "/*"))
+			texts = append(texts, strings.Join(parts, "/")+pick("/", "/*"))
 		}
-		path := ""
+		var path strings.Builder
 		for range random.IntN(4) {
-			path += pick("/", "/", "/", "//", "%2f", `\`) + pick("a", "A", "b", "%62", "c", "a;x")
+			path.WriteString(pick("/", "/", "/", "//", "%2f", `\`) + pick("a", "A", "b", "%62", "c", "a;x"))
 		}
-		compareWithNaive(t, texts, pick("GET", "HEAD", "POST"), pick("a.test", "b.test.:80", "c.test"), path)
+		compareWithNaive(t, texts, pick("GET", "HEAD", "POST"), pick("a.test", "b.test.:80", "c.test"), path.String())
 	}
 }
 

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -122,12 +123,8 @@ func TestFactsAreNeverShownOrEchoed(t *testing.T) {
 	if err := r.Decide(r.Context(), &Request{Domain: "unknown", Descriptors: []Descriptor{request}}, new(Answer)); err != nil {
 		t.Fatal(err)
 	}
-	shown := answer.DeniedBy + answer.Metadata.String() + r.metrics()
-	for _, sample := range append(r.opts.Metrics.Activity.RecentUnmatched(9), r.opts.Metrics.Activity.MostDenied(9)...) {
-		for _, e := range sample.Entries {
-			shown += e.Value
-		}
-	}
+	activity := &r.opts.Metrics.Activity
+	shown := fmt.Sprint(answer.DeniedBy, answer.Metadata, r.metrics(), activity.RecentUnmatched(9), activity.MostDenied(9))
 	if !answer.OverLimit || strings.Contains(shown, "sk_gold") {
 		t.Errorf("denied: %t; shown: %s", answer.OverLimit, shown)
 	}
