@@ -233,11 +233,11 @@ func blockWith(t *testing.T, page, language, text string) string {
 }
 
 func TestRouteWithTheFiltersOffOutlivesRLS(t *testing.T) {
-	const catchAll, margin = "- match: {prefix: /}", "              "
+	const routes, margin = "routes:\n", "              "
 	route := strings.ReplaceAll(blockWith(t, "docs/envoy.md", "yaml", "disabled: true"), "\n", "\n"+margin)
 	onEachEnvoy(t, func(t *testing.T, program string) {
 		s := newSite(t, "domain: site\ndescriptors: [{key: remote_address, requests: [/*], rate_limit: 1/hour}]")
-		s.startChecked(program, testenv.Replace(t, s.bootstrap(), catchAll, route+catchAll))
+		s.startChecked(program, testenv.Replace(t, s.bootstrap(), routes+margin, routes+margin+route))
 		v := s.client(1)
 		v.passes(3, 3, http.StatusOK, "GET /static/a.css", "")
 		v.passes(1, 2, http.StatusOK, "GET /", "")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"rls/internal/bodyreader"
 	"rls/internal/descriptors"
 	"rls/internal/envoy/facts"
 	"rls/internal/envoy/model"
@@ -44,10 +45,18 @@ var chances = []model.Presence{model.Never, model.Unchecked, model.Sometimes, mo
 func (c *checker) recordSources(route *model.Route, entries []model.Entry) {
 	for _, e := range entries {
 		seen := c.sources[e.Action]
-		if seen == nil || slices.Index(chances, e.Presence) > slices.Index(chances, seen.best.Presence) {
+		if seen == nil || seen.isWorseThan(e, route) {
 			c.sources[e.Action] = &source{best: e, route: route}
 		}
 	}
+}
+
+func (s *source) isWorseThan(e model.Entry, route *model.Route) bool {
+	if e.Presence != s.best.Presence {
+		return slices.Index(chances, e.Presence) > slices.Index(chances, s.best.Presence)
+	}
+	// A route on which the body reader runs tells more of why there is no value than one that switches it off.
+	return e.Action.Name == bodyreader.Namespace && len(s.route.Readers) == 0 && len(route.Readers) > 0
 }
 
 // ruleUse records the descriptors that reach a rule.

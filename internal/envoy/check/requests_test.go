@@ -80,7 +80,7 @@ func TestMistakesInGeneratedFilters(t *testing.T) {
 		{without(t, bootstrap, readerItem), "need body never get it"},
 		{without(t, generated(t, routedLimits, generate.Filters), readerItem), "there is no body reader"},
 		{edit("allow_mode_override: true", ""), "cannot ask for a body"},
-		{edit("allow_mode_override: true", "allow_mode_override: true\n                  allowed_override_modes: [{}]"), "cannot ask for a body"},
+		{edit("allow_mode_override: true", "allow_mode_override: true\n              allowed_override_modes: [{}]"), "cannot ask for a body"},
 		{edit("request_header_mode: SEND", "request_body_mode: STREAMED"), "request_body_mode: STREAMED"},
 		{edit("request_header_mode: SEND", "request_header_mode: SKIP"), "does not wait for the body reader"},
 		{edit("rls-domain, value: shop", "rls-domain, value: edge"), `does not follow the routes of the domain "shop"`},
@@ -112,11 +112,17 @@ func TestWarningsAboutGeneratedFilters(t *testing.T) {
 		"a limit that is sent twice":   {edits: []string{routerItem, ownFilter, appRoute, appRoute + ownLogin}, want: []config.Code{check.CodeCountedTwice}},
 		"a chosen address":             {edits: []string{"use_remote_address: true", ""}, want: []config.Code{check.CodeChosenAddress}},
 		"a reader with no address":     {edits: []string{"request_attributes: [source.address]", ""}, want: []config.Code{check.CodeReaderAddress}},
-		"a reader that skips POST":     {edits: []string{"GET|HEAD", "GET|POST"}, want: []config.Code{check.CodeUncheckedExtension}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantWarnings(t, run(t, cmp.Or(c.limits, routedLimits), testenv.Replace(t, bootstrap, c.edits...)), c.want...)
 		})
+	}
+}
+
+func TestOnlyAMatcherOfBodilessMethodsIsSeenThrough(t *testing.T) {
+	filters := generated(t, routedLimits, generate.Filters)
+	for _, edit := range [][]string{{"GET|HEAD", "GET|POST"}, {"GET|HEAD", ".*|HEAD"}, {`header_name: ":method"}}`, "header_name: x-method}}"}} {
+		wantWarnings(t, run(t, routedLimits, testenv.Replace(t, filters, edit...)), check.CodeUncheckedExtension)
 	}
 }
 

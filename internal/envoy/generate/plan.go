@@ -50,6 +50,9 @@ type reader struct {
 	// DomainKey and DomainValue are the gRPC metadata that names the domain.
 	DomainKey   string
 	DomainValue string
+	// NeedsMatcher is set if the filter must itself skip the methods that have no body. A bootstrap has a route for
+	// that, which is cheaper, because Envoy then does not even create the filter.
+	NeedsMatcher bool
 }
 
 // part is a filter or a cluster, as the name of its template with the data for it.
@@ -79,7 +82,7 @@ func newPlan(domain *descriptors.Domain, opts Options) (*plan, error) {
 		return nil, err
 	}
 	if !opts.NoBodyReader {
-		if p.Reader, err = newReader(domain.Name, p.Decisions.address); err != nil {
+		if p.Reader, err = newReader(domain.Name, p.Decisions.address, opts.Format); err != nil {
 			return nil, err
 		}
 	}
@@ -153,7 +156,7 @@ func (p *plan) setAddresses(opts Options) error {
 	return nil
 }
 
-func newReader(domainName string, rls address) (*reader, error) {
+func newReader(domainName string, rls address, format Format) (*reader, error) {
 	if !httpguts.ValidHeaderFieldValue(domainName) || strings.TrimSpace(domainName) != domainName {
 		return nil, fmt.Errorf("the body reader gets the domain in a header, which cannot hold %q; rename the domain, or give --no-body-reader", domainName)
 	}
@@ -162,7 +165,8 @@ func newReader(domainName string, rls address) (*reader, error) {
 		Namespace: bodyreader.Namespace,
 		DomainKey: facts.DomainMetadata,
 		// Envoy reads this value as a format string.
-		DomainValue: strings.ReplaceAll(domainName, "%", "%%"),
+		DomainValue:  strings.ReplaceAll(domainName, "%", "%%"),
+		NeedsMatcher: format != Bootstrap,
 	}, nil
 }
 

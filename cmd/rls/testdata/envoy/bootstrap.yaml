@@ -25,6 +25,9 @@ static_resources:
             - name: app
               domains: ["*"]
               routes:
+              - match: {prefix: /, headers: [{name: ":method", string_match: {safe_regex: {regex: GET|HEAD|OPTIONS}}}]} # no body to read
+                route: {cluster: app, timeout: 0s}
+                typed_per_filter_config: {rls.body_reader: {"@type": type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}}
               - match: {prefix: /}
                 route: {cluster: app, timeout: 0s} # a stream may last, until it is silent for five minutes
           http_filters:
@@ -45,27 +48,15 @@ static_resources:
           # Shows rls the headers of a request that may have a body. rls asks for the body only if a rule needs it.
           - name: rls.body_reader
             typed_config:
-              "@type": type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
-              xds_matcher:
-                matcher_list:
-                  matchers:
-                  - predicate:
-                      single_predicate:
-                        input: {name: method, typed_config: {"@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput, header_name: ":method"}}
-                        value_match: {safe_regex: {google_re2: {}, regex: GET|HEAD|OPTIONS}}
-                    on_match: {action: {name: skip, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter}}}
-              extension_config:
-                name: envoy.filters.http.ext_proc
-                typed_config:
-                  "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
-                  grpc_service: {envoy_grpc: {cluster_name: rls_body_reader}, initial_metadata: [{key: rls-domain, value: shop}]}
-                  processing_mode: {request_header_mode: SEND, response_header_mode: SKIP}
-                  allow_mode_override: true
-                  request_attributes: [source.address]
-                  forward_rules: {allowed_headers: {patterns: [{prefix: ":"}, {prefix: content-}, {exact: x-forwarded-for}, {exact: x-envoy-external-address}]}}
-                  metadata_options: {receiving_namespaces: {untyped: [rls]}}
-                  message_timeout: 0.5s
-                  status_on_error: {code: ServiceUnavailable}
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              grpc_service: {envoy_grpc: {cluster_name: rls_body_reader}, initial_metadata: [{key: rls-domain, value: shop}]}
+              processing_mode: {request_header_mode: SEND, response_header_mode: SKIP}
+              allow_mode_override: true
+              request_attributes: [source.address]
+              forward_rules: {allowed_headers: {patterns: [{prefix: ":"}, {prefix: content-}, {exact: x-forwarded-for}, {exact: x-envoy-external-address}]}}
+              metadata_options: {receiving_namespaces: {untyped: [rls]}}
+              message_timeout: 0.5s
+              status_on_error: {code: ServiceUnavailable}
           # Asks rls about every request. The routes and the rules are in the limit file.
           - name: rls.limits
             typed_config:
