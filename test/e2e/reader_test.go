@@ -109,8 +109,8 @@ func inBothModes(t *testing.T, generous bool, test func(*testing.T, *readerEdge)
 	}
 }
 
-func (e *readerEdge) client(n byte, headers ...string) visitor {
-	return visitor{T: e.T, to: e.addr, from: net.IPv4(127, 0, 1, n), headers: headers}
+func (e *readerEdge) client(n byte) visitor {
+	return visitor{T: e.T, to: e.addr, from: net.IPv4(127, 0, 1, n)}
 }
 
 func (e *readerEdge) dial(n byte) net.Conn { return testenv.DialFrom(e, e.client(n).from, e.addr) }
