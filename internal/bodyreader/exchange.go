@@ -63,6 +63,9 @@ func (x *exchange) answerHeaders(endOfStream bool) error {
 		allAbsent := make([]payload.Value, fieldCount)
 		return x.stream.Send(headersResponse(selected.metadata(allAbsent)))
 	}
+	if x.refusesSize(x.request.contentLength) {
+		return errTooLarge
+	}
 	if err := x.stream.Send(response); err != nil {
 		return err
 	}
@@ -101,10 +104,23 @@ func (x *exchange) awaitBody() error {
 
 // answerBody sends the fields of a body. A nil body stands for one that was too large to receive.
 func (x *exchange) answerBody(body *extproc.HttpBody) error {
+	size := len(body.GetBody())
+	if body == nil {
+		size = maxMessageSize
+	}
+	if x.refusesSize(size) {
+		return errTooLarge
+	}
 	selected := x.selectFields()
 	var found map[string]string
 	x.throttle.run(len(body.GetBody()), func() {
 		found = selected.metadata(x.request.read(body, selected.wanted()))
 	})
 	return x.stream.Send(bodyResponse(found))
+}
+
+// refusesSize reports whether a body of this size gets 413. Envoy gives that answer itself if it buffers from the
+// start, as it does for listed fields. After a mode override, it may pass the body on or stall instead.
+func (x *exchange) refusesSize(size int) bool {
+	return x.domainName != "" && size > payload.MaxBodySize
 }

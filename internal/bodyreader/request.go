@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
@@ -21,6 +22,8 @@ type request struct {
 	// hasUntrustedHop is set if x-forwarded-for starts with another address than the one that Envoy took for the
 	// client's.
 	hasUntrustedHop bool
+	// contentLength is 0 if the headers do not give it.
+	contentLength int
 	// format is an empty body, with what the headers say about how to parse it.
 	format payload.Body
 	// bodyMode is how Envoy sends the body. An Envoy that does not say is taken to buffer it.
@@ -44,6 +47,8 @@ func newRequest(first *extproc.ProcessingRequest) *request {
 			r.host = value
 		case ":path":
 			r.target = value
+		case "content-length":
+			r.contentLength, _ = strconv.Atoi(value) // Envoy has validated it.
 		case "content-type":
 			contentTypes = append(contentTypes, value)
 		case "content-encoding":

@@ -24,15 +24,19 @@ var (
 	errTimeout    = &refusal{"timeout", typev3.StatusCode_TooManyRequests, "the request's body took too long to arrive"}
 	errFull       = &refusal{"full", typev3.StatusCode_ServiceUnavailable, "too many unfinished requests"}
 	errBusy       = &refusal{"busy", typev3.StatusCode_ServiceUnavailable, "too many large requests"}
+	errTooLarge   = &refusal{"too_large", typev3.StatusCode_PayloadTooLarge, "the request's body is too large"}
 	errBadFields  = &refusal{"bad_fields", typev3.StatusCode_ServiceUnavailable, "the rate limits of this route are misconfigured"}
 )
 
 func (r *refusal) response() *extproc.ProcessingResponse {
-	retryAfter := &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: "retry-after", RawValue: []byte("1")}}
+	var headers []*corev3.HeaderValueOption
+	if r.status != typev3.StatusCode_PayloadTooLarge {
+		headers = append(headers, &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: "retry-after", RawValue: []byte("1")}})
+	}
 	return &extproc.ProcessingResponse{Response: &extproc.ProcessingResponse_ImmediateResponse{
 		ImmediateResponse: &extproc.ImmediateResponse{
 			Status:  &typev3.HttpStatus{Code: r.status},
-			Headers: &extproc.HeaderMutation{SetHeaders: []*corev3.HeaderValueOption{retryAfter}},
+			Headers: &extproc.HeaderMutation{SetHeaders: headers},
 			Body:    []byte(r.text + "\n"),
 			Details: "rls_body_reader_" + r.reason,
 		},

@@ -26,7 +26,7 @@ func (b *BodyReader) CountRefused(reason string) {
 
 func (b *BodyReader) collect(out sink) {
 	out.gauge(desc("rls_body_reader_awaited_bodies", "Requests whose body the body reader is waiting for."), float64(b.Awaited.Load()))
-	refused := desc("rls_body_reader_refused_total", "Requests that the body reader answered itself, with 429 or 503.", "reason")
+	refused := desc("rls_body_reader_refused_total", "Requests that the body reader refused.", "reason")
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for reason, count := range b.refused {

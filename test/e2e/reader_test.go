@@ -248,6 +248,14 @@ func TestUploadIsBufferedOnlyWhereAFieldIsNeeded(t *testing.T) {
 	})
 }
 
+func TestNeededBodyOverTheLargestSizeIsRefused(t *testing.T) {
+	inBothModes(t, false, func(t *testing.T, e *readerEdge) {
+		padding := 1<<20 - len(paddedLogin(0))
+		e.client(1).send(readerLogin, paddedLogin(padding)).want(t, http.StatusOK)
+		e.client(1).send(readerLogin, paddedLogin(padding+1)).want(t, http.StatusRequestEntityTooLarge)
+	})
+}
+
 func TestListedFieldsHaveTypesAndDottedNames(t *testing.T) {
 	e := startReleasedEdge(t, "envoy", changes{
 		limits: []string{"  account: email\n", "", "value: unreadable #", "value: eth_getLogs #"},
