@@ -42,8 +42,8 @@ func TestAPI(t *testing.T) {
 	}
 	e.visitor(6).send("POST /api/login", `{"padding":"`+strings.Repeat("x", 1<<20)+`"}`).want(t, http.StatusRequestEntityTooLarge)
 	e.wantForwarded(5)
-	e.visitor(6).passes(5, 6, http.StatusOK, "POST /api/login?email=v@example.com", "") // no body is one shared account
-	e.visitor(7).send("POST /api/login", "").want(t, http.StatusTooManyRequests)
+	e.visitor(6).passes(5, 6, http.StatusOK, "POST /api/login?email=v@example.com", "")
+	e.visitor(7).send("POST /api/login", "").want(t, http.StatusOK) // with no account, each address counts apart
 
 	user := func(address byte, name string) visitor {
 		return e.visitor(address, "Authorization: Bearer "+e.app.Token(name, ""))
@@ -82,6 +82,7 @@ func TestOneTrustedHop(t *testing.T) {
 // Envoy fails open by default, so a call that an odd byte could make fail would lift all its limits.
 func TestOddByteInADescriptorLiftsNoLimit(t *testing.T) {
 	e := startEdge(t, changes{
+		handWritten: true,
 		envoy: []string{
 			"failure_mode_deny: true", "failure_mode_deny: false", "timeout: 0.5s\n              failure", "timeout: 10s\n              failure",
 			"descriptor_value: verify}, remote_address: {}]]", "descriptor_value: verify}, remote_address: {}], " +
