@@ -26,6 +26,8 @@ var (
 	errBusy       = &refusal{"busy", typev3.StatusCode_ServiceUnavailable, "too many large requests"}
 	errTooLarge   = &refusal{"too_large", typev3.StatusCode_PayloadTooLarge, "the request's body is too large"}
 	errBadFields  = &refusal{"bad_fields", typev3.StatusCode_ServiceUnavailable, "the rate limits of this route are misconfigured"}
+
+	refusals = []*refusal{errClientFull, errTimeout, errFull, errBusy, errTooLarge, errBadFields}
 )
 
 func (r *refusal) response() *extproc.ProcessingResponse {

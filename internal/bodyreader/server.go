@@ -56,6 +56,9 @@ func New(opts Options) Server {
 	}
 	opts.Metrics = cmp.Or(opts.Metrics, new(telemetry.BodyReader))
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	for _, r := range refusals {
+		opts.Metrics.AddRefused(r.reason, 0)
+	}
 	return Server{opts: opts, waits: newWaits(), throttle: newThrottle(), badFieldsLog: &rate.Sometimes{Interval: time.Minute}}
 }
 
@@ -67,7 +70,7 @@ func (s Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
 	}
 	err := s.process(stream)
 	if refused, isRefusal := errors.AsType[*refusal](err); isRefusal {
-		s.opts.Metrics.CountRefused(refused.reason)
+		s.opts.Metrics.AddRefused(refused.reason, 1)
 		return stream.Send(refused.response())
 	}
 	if errors.Is(err, io.EOF) {

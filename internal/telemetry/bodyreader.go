@@ -14,14 +14,15 @@ type BodyReader struct {
 	refused map[string]uint64
 }
 
-// CountRefused counts a request that the body reader answered itself. The reason must be one of a fixed set.
-func (b *BodyReader) CountRefused(reason string) {
+// AddRefused counts requests that the body reader answered itself. The reason must be one of a fixed set. A count
+// of 0 makes its series exist.
+func (b *BodyReader) AddRefused(reason string, count uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.refused == nil {
 		b.refused = map[string]uint64{}
 	}
-	b.refused[reason]++
+	b.refused[reason] += count
 }
 
 func (b *BodyReader) collect(out sink) {
