@@ -14,19 +14,20 @@ type BodyReader struct {
 	refused map[string]uint64
 }
 
-// CountRefused counts a request that the body reader answered itself. The reason must be one of a fixed set.
-func (b *BodyReader) CountRefused(reason string) {
+// AddRefused counts requests that the body reader answered itself. The reason must be one of a fixed set. A count
+// of 0 makes its series exist.
+func (b *BodyReader) AddRefused(reason string, count uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.refused == nil {
 		b.refused = map[string]uint64{}
 	}
-	b.refused[reason]++
+	b.refused[reason] += count
 }
 
 func (b *BodyReader) collect(out sink) {
 	out.gauge(desc("rls_body_reader_awaited_bodies", "Requests whose body the body reader is waiting for."), float64(b.Awaited.Load()))
-	refused := desc("rls_body_reader_refused_total", "Requests that the body reader answered itself, with 429 or 503.", "reason")
+	refused := desc("rls_body_reader_refused_total", "Requests that the body reader refused.", "reason")
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for reason, count := range b.refused {
