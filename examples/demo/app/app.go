@@ -1,15 +1,12 @@
 // Package app is a stand-in for the services that deploy/envoy.yaml protects: an application that signs its users'
-// tokens, and an auth server that has one quota for all the mail it sends.
+// tokens, and Supabase Auth, which sends all its mail from one bucket.
 package app
 
 import (
 	"crypto/ed25519"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -51,31 +48,4 @@ func (a *App) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		fmt.Fprintln(w, "the application was called")
 	}
-}
-
-// Auth imitates Supabase Auth, where all users share one quota of mail. After Bucket messages it refuses to send
-// mail to anyone.
-type Auth struct {
-	Bucket int64
-	sent   atomic.Int64
-}
-
-func (a *Auth) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var body struct{ Email string }
-	err := json.NewDecoder(r.Body).Decode(&body)
-	invalid := err != nil || body.Email != "" && !strings.Contains(body.Email, "@")
-	if invalid && r.Method != http.MethodGet {
-		http.Error(w, "that is no e-mail address", http.StatusUnprocessableEntity)
-		return
-	}
-	if body.Email == "" && !strings.HasSuffix(r.URL.Path, "/reauthenticate") {
-		fmt.Fprintln(w, "no mail was needed")
-		return
-	}
-	sent := a.sent.Add(1)
-	if sent > a.Bucket {
-		http.Error(w, "the mail bucket is empty", http.StatusTooManyRequests)
-		return
-	}
-	fmt.Fprintln(w, "mail was sent")
 }
