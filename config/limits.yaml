@@ -74,8 +74,7 @@ descriptors:
       - {match: PUT /auth/v1/user, if: recipient_hash, release: false}
       - {match: POST /auth/v1/resend, release: false} # it can send mail to a user whom it finds by phone
       - {match: GET /auth/v1/reauthenticate, release: false}
-      # Add these if Auth's notification mails are on:
-      # - {match: PUT /auth/v1/user, if: new_password, release: false}
+      # If Auth's notification mails are on, write if: [recipient_hash, new_password] for PUT /user, and add these:
       # - {match: POST /auth/v1/factors, release: false}
       # - {match: "DELETE /auth/v1/factors/{id}", release: false}
       # - {match: "DELETE /auth/v1/user/identities/{id}", release: false}
@@ -98,7 +97,7 @@ descriptors:
       - {match: POST /auth/v1/resend, if: phone, release: false}
       - {match: PUT /auth/v1/user, if: phone, release: false}
       # Add this if phones are a second factor:
-      # - {match: "POST /auth/v1/factors/{id}/challenge"}
+      # - {match: "POST /auth/v1/factors/{id}/challenge", release: false}
     release_on: [400, 401, 403, 429] # a 422 can be the SMS provider's refusal, after Auth has spent from the bucket
     deny_response:
       headers: {content-type: application/json}

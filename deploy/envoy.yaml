@@ -58,9 +58,9 @@ static_resources:
                     "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
                     allow_origin_string_match: [{safe_regex: {regex: ".*"}}]
                     allow_methods: GET, POST, PUT, DELETE
-                    allow_headers: apikey, authorization, content-type, x-client-info, x-supabase-api-version
+                    allow_headers: "*" # Auth's own CORS refuses apikey, and applications add headers of their own
                     expose_headers: retry-after, ratelimit-limit, ratelimit-remaining, ratelimit-reset, x-supabase-api-version
-                route: {cluster: auth, prefix_rewrite: /, timeout: 15s}
+                route: {cluster: auth, prefix_rewrite: /, timeout: 15s} # Auth gives up after 10 s
               - match: {prefix: /}
                 route: {cluster: app}
 

@@ -68,6 +68,6 @@ func TestBrowserOnAnotherOriginSeesTheRefusal(t *testing.T) {
 	const failedToFetch = "0 AuthRetryableFetchError"
 	runInBrowser(t, startUnlimitedEdge(t, auth), "oneSignUp").want(t, outcomes{failedToFetch: 1})
 
-	runInBrowser(t, startEdge(t, auth, changes{}), "everyKindOfMail").want(t, outcomes{succeeded: 5, mailRefused: 1})
+	runInBrowser(t, startEdge(t, auth).url, "everyKindOfMail").want(t, outcomes{succeeded: 5, mailRefused: 1})
 	wantMails(t, auth, 6)
 }

@@ -28,8 +28,12 @@ type budgetCase struct {
 // for 60 of those.
 var noInterval = authSettings{interval: time.Nanosecond}
 
-// enableOptionalLines uncomments the lines that are meant for notification mails and for phones as a second factor.
-var enableOptionalLines = []string{"# - {match:", "- {match:", "# new_password:", "new_password:"}
+// enableOptionalLines makes the edits that limits.yaml suggests for notification mails and for phones as a second factor.
+var enableOptionalLines = []string{
+	"# - {match:", "- {match:",
+	"# new_password:", "new_password:",
+	"PUT /auth/v1/user, if: recipient_hash", "PUT /auth/v1/user, if: [recipient_hash, new_password]",
+}
 
 var notificationsOn = []string{
 	"GOTRUE_MAILER_NOTIFICATIONS_PASSWORD_CHANGED_ENABLED=true",
@@ -118,7 +122,7 @@ func TestOneClientCannotEmptyABucket(t *testing.T) {
 		t.Run(c.scenario+" with rls", func(t *testing.T) {
 			t.Parallel()
 			auth := startAuth(t, c.settings, c.authEnv...)
-			checkResult(t, auth, visitor(t, startEdge(t, auth, changes{limits: c.limits}), 1).run(t, c.scenario), c.withRLS)
+			checkResult(t, auth, visitor(t, startEdge(t, auth, c.limits...).url, 1).run(t, c.scenario), c.withRLS)
 		})
 	}
 }
@@ -157,7 +161,40 @@ func wantMails(t *testing.T, auth authServer, want int64) {
 
 func TestOthersStillGetMail(t *testing.T) {
 	auth := startAuth(t, authSettings{})
-	checkOthersStillGetMail(t, auth, startEdge(t, auth, changes{}))
+	checkOthersStillGetMail(t, auth, startEdge(t, auth).url)
+}
+
+func TestWeakPasswordCostsNothing(t *testing.T) {
+	auth := startAuth(t, authSettings{})
+	e := startEdge(t, auth)
+	user := visitor(t, e.url, 1)
+	user.run(t, "weakPassword").want(t, outcomes{"422 weak_password": 1})
+	e.awaitReleases(t, 2)
+	user.run(t, "signUps").want(t, outcomes{succeeded: 5, mailRefused: 31})
+	wantMails(t, auth, 5)
+}
+
+// The changes are those of "Calls from a server" in docs/email.md.
+func TestServerCanNameItsVisitors(t *testing.T) {
+	auth := startAuth(t, authSettings{})
+	const perRecipient = "      - {key: recipient_hash, rate_limit: 1/60s}\n"
+	e := startEdge(t, auth,
+		"  phone: {", "  visitor: {type: ip, from: header.x-visitor-address}\n  phone: {",
+		perRecipient, "      - {key: remote_address, value: 127.0.1.9, descriptors: [{key: visitor, rate_limit: 5/hour}]}\n"+perRecipient)
+	forVisitor := func(c client, address string) client {
+		c.Headers = map[string]string{"X-Visitor-Address": address}
+		return c
+	}
+
+	server := visitor(t, e.url, 9)
+	forVisitor(server, "192.0.2.1").run(t, "signUps").want(t, outcomes{succeeded: 5, mailRefused: 31})
+	forVisitor(server, "192.0.2.2").run(t, "oneSignUp").want(t, outcomes{succeeded: 1})
+
+	// From any other address the header means nothing, and all who call through that address are one client.
+	stranger := visitor(t, e.url, 1)
+	forVisitor(stranger, "192.0.2.3").run(t, "signUps").want(t, outcomes{succeeded: 5, mailRefused: 31})
+	forVisitor(stranger, "192.0.2.4").run(t, "signUps").want(t, outcomes{mailRefused: 36})
+	wantMails(t, auth, 11)
 }
 
 // Auth spends from the bucket before it checks an address, and answers 400 if the check fails.
@@ -165,14 +202,14 @@ func TestAddressesThatAuthFindsInvalidCount(t *testing.T) {
 	// The check refuses the domains of the scenario by their ending, with no DNS query.
 	auth := startAuth(t, authSettings{}, "GOTRUE_MAILER_EMAIL_VALIDATION_EXTENDED=true")
 	const invalid = "400 email_address_invalid"
-	visitor(t, startEdge(t, auth, changes{}), 1).run(t, "signUps").want(t, outcomes{invalid: 5, mailRefused: 31})
+	visitor(t, startEdge(t, auth).url, 1).run(t, "signUps").want(t, outcomes{invalid: 5, mailRefused: 31})
 	visitor(t, startUnlimitedEdge(t, auth), 2).run(t, "signUps").want(t, outcomes{invalid: defaultBucket - 5, mailRefused: 11})
 }
 
 // Only the holder of the service key can invite, so invitations are left unlimited. They do use the same bucket.
 func TestInvitationsAreNotCounted(t *testing.T) {
 	auth := startAuth(t, authSettings{})
-	admin := visitor(t, startEdge(t, auth, changes{}), 1)
+	admin := visitor(t, startEdge(t, auth).url, 1)
 	admin.Key = apiKey(t, "service_role")
 	admin.run(t, "invitations").want(t, outcomes{succeeded: defaultBucket, mailRefused: 6})
 	wantMails(t, auth, defaultBucket)

@@ -46,20 +46,21 @@ type authSettings struct {
 
 // call is a request such as "POST /signup", and the answer that it should get.
 type call struct {
-	line, body, contentType, token string
-	status                         int
+	line, body, contentType string
+	token, apiKey           string
+	status                  int
 	// code is the error_code, which is not checked if it is empty.
 	code string
 }
 
-func (s authServer) send(t *testing.T, c call) (status int, body []byte) {
+func send(t *testing.T, serverURL string, c call) (status int, body []byte) {
 	t.Helper()
 	method, path, _ := strings.Cut(c.line, " ")
-	request, err := http.NewRequestWithContext(t.Context(), method, s.url+path, strings.NewReader(c.body))
+	request, err := http.NewRequestWithContext(t.Context(), method, serverURL+path, strings.NewReader(c.body))
 	testenv.Must(t, err)
 	request.Header.Set("Content-Type", cmp.Or(c.contentType, "application/json"))
-	if c.token == memberToken {
-		c.token = s.memberToken
+	if c.apiKey != "" {
+		request.Header.Set("Apikey", c.apiKey)
 	}
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
@@ -75,9 +76,12 @@ func (s authServer) send(t *testing.T, c call) (status int, body []byte) {
 // check makes a call, checks its answer, and returns the body.
 func (s authServer) check(t *testing.T, c call) []byte {
 	t.Helper()
-	status, body := s.send(t, c)
+	if c.token == memberToken {
+		c.token = s.memberToken
+	}
+	status, body := send(t, s.url, c)
 	if status != c.status {
-		t.Fatalf("%s %s: got %d %s, want %d", c.line, c.body, status, body, c.status)
+		t.Fatalf("%s %.200s: got %d %s, want %d", c.line, c.body, status, body, c.status)
 	}
 	if c.code == "" {
 		return body
@@ -100,7 +104,7 @@ func (s authServer) drain(t *testing.T) messages {
 	countAccepted := func(bodyFormat string) int64 {
 		const mostCalls = 100
 		for n := range int64(mostCalls) {
-			status, body := s.send(t, call{line: "POST /otp", body: fmt.Sprintf(bodyFormat, n)})
+			status, body := send(t, s.url, call{line: "POST /otp", body: fmt.Sprintf(bodyFormat, n)})
 			if status == http.StatusTooManyRequests {
 				return n
 			}

@@ -41,7 +41,7 @@ const scenarios = {
 
   oneRecipient: (auth) => repeat((i) => auth.resetPasswordForEmail(i % 2 ? member.email.toUpperCase() : member.email)),
 
-  weakPasswords: (auth) => repeat((i) => auth.signUp({ email: `to${i}@example.test`, password: "x" }), 3),
+  weakPassword: async (auth) => [await auth.signUp({ email: "to0@example.test", password: "x" })],
 
   // After the first change of phone, Auth sends the mails, refuses the SMS, and forgets that it sent the mails.
   async changesOfEmailAndPhone(auth) {
