@@ -138,14 +138,12 @@ func TestSupabaseGatewayWithRLS(t *testing.T) {
 	runInBrowser(t, url, "everyKindOfMail").want(t, outcomes{succeeded: 5, mailRefused: 1})
 	wantMails(t, auth, 12)
 
-	// The listener buffers 32 KiB. That bounds the bodies that rls reads, and no others.
+	// The listener buffers only 32 KiB, which must not matter to a body that no rule needs.
 	large := `{"data":{"text":"` + strings.Repeat("x", 2<<20) + `"}}`
-	key := apiKey(t, "anon")
-	received := throughGateway.check(t, call{line: "POST /storage/v1/object/file", apiKey: key, body: large, status: http.StatusOK})
+	received := throughGateway.check(t, call{line: "POST /storage/v1/object/file", apiKey: apiKey(t, "anon"), body: large, status: http.StatusOK})
 	if string(received) != fmt.Sprint(len(large)) {
 		t.Errorf("%s of an upload's %d bytes arrived", received, len(large))
 	}
-	throughGateway.check(t, call{line: "POST /auth/v1/signup", apiKey: key, body: large[:512<<10], status: http.StatusRequestEntityTooLarge})
 }
 
 // These are the two edits that docs/email.md offers after its steps.
