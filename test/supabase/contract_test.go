@@ -1,7 +1,7 @@
 // Package supabase tests the e-mail budget against the real Supabase Auth, with Postgres, Envoy, supabase-js and
 // Chromium. All of them run on loopback, as do the mail server and the SMS hook that count what Auth sends.
 //
-//	go test -tags supabase ./test/supabase -v -auth BINARY -gateway DIR
+//	go test -tags supabase ./test/supabase -v -timeout 20m -auth BINARY -gateway DIR
 //
 // Without the tag, it only checks that the stand-in in examples/demo/app passes the same cases as the real server.
 package supabase

@@ -17,8 +17,12 @@ import (
 
 // authLimits returns the shipped limits without parts 1 and 2.
 func authLimits(t *testing.T) string {
-	limits := shippedLimits(t)
-	return limits[:strings.Index(limits, "  # 1. ")] + limits[strings.Index(limits, "  # 3. "):]
+	head, parts, _ := strings.Cut(shippedLimits(t), "  # 1. ")
+	_, partThree, found := strings.Cut(parts, "  # 3. ")
+	if !found {
+		t.Fatal("config/limits.yaml has no part 3")
+	}
+	return head + "  # " + partThree
 }
 
 // documentedSteps returns the commands that docs/email.md gives for Supabase's gateway.
