@@ -109,8 +109,8 @@ func inBothModes(t *testing.T, generous bool, test func(*testing.T, *readerEdge)
 	}
 }
 
-func (e *readerEdge) client(n byte, headers ...string) visitor {
-	return visitor{T: e.T, to: e.addr, from: net.IPv4(127, 0, 1, n), headers: headers}
+func (e *readerEdge) client(n byte) visitor {
+	return visitor{T: e.T, to: e.addr, from: net.IPv4(127, 0, 1, n)}
 }
 
 func (e *readerEdge) dial(n byte) net.Conn { return testenv.DialFrom(e, e.client(n).from, e.addr) }
@@ -245,6 +245,14 @@ func TestUploadIsBufferedOnlyWhereAFieldIsNeeded(t *testing.T) {
 		upload := strings.Repeat("x", 5_000_000)
 		e.client(1).send("POST /upload", upload).want(t, http.StatusOK, "5000000 bytes")
 		e.client(1).send("POST /api/auth/verify", upload).want(t, http.StatusOK, "5000000 bytes")
+	})
+}
+
+func TestNeededBodyOverTheLargestSizeIsRefused(t *testing.T) {
+	inBothModes(t, false, func(t *testing.T, e *readerEdge) {
+		padding := 1<<20 - len(paddedLogin(0))
+		e.client(1).send(readerLogin, paddedLogin(padding)).want(t, http.StatusOK)
+		e.client(1).send(readerLogin, paddedLogin(padding+1)).want(t, http.StatusRequestEntityTooLarge)
 	})
 }
 
