@@ -20,7 +20,9 @@ lint:
 	npm run lint
 
 fuzz:
-	for package in wire config descriptors payload; do go test ./internal/$$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; done
+	set -e; for target in wire:Decode config:Load descriptors:KeyTypes descriptors:Patterns payload:Read envoy/check:Run; do \
+		go test ./internal/$${target%:*} -run '^$$' -fuzz Fuzz$${target#*:} -fuzztime $(FUZZTIME) -fuzzminimizetime 20x; \
+	done
 
 demo: ## Envoy, Redis, rls and a stand-in application, on loopback
 	@scripts/tools.sh redis-server envoy

@@ -59,7 +59,9 @@ descriptors:
 type envoyCase struct {
 	name string
 	contender
-	byHand       bool
+	byHand bool
+	// pasted replaces the bootstrap's filters with those of --format filters, which cannot rely on a route.
+	pasted       bool
 	method, path string
 	// padding is the size of a field of the body that no rule reads.
 	padding int
@@ -73,6 +75,7 @@ func (b *bench) envoyCases() []envoyCase {
 	}
 	return append(cases,
 		envoyCase{name: "GET, one limit, by `requests`", contender: rls, method: "GET", path: "/api/%d"},
+		envoyCase{name: "the same, with `--format filters`", contender: rls, pasted: true, method: "GET", path: "/api/%d"},
 		envoyCase{name: "GET that matches no pattern", contender: rls, method: "GET", path: "/%d"},
 		envoyCase{name: "POST, one limit, by hand", contender: rls, byHand: true, method: "POST", path: "/api/%d"},
 		envoyCase{name: "POST, one limit, by `requests`", contender: rls, method: "POST", path: "/api/%d"},
@@ -118,7 +121,7 @@ func (b *bench) envoy(s *testenv.Session) {
 	}
 }
 
-// startBehindEnvoy runs Envoy on the output of `rls envoy`. For a limit by hand, only its filters and one route differ.
+// startBehindEnvoy runs Envoy on the output of `rls envoy`. Only its filters and one route differ between the cases.
 func (b *bench) startBehindEnvoy(s *testenv.Session, c envoyCase, listen, upstream string) running {
 	limits := routedLimits
 	if c.byHand {
@@ -126,16 +129,29 @@ func (b *bench) startBehindEnvoy(s *testenv.Session, c envoyCase, listen, upstre
 	}
 	r := c.start(s, limits, b.redis)
 	routedFile := testenv.WriteFile(s, s.TempDir()+"/limits.yaml", routedLimits)
-	args := []string{"envoy", "--config", routedFile, "--listen", listen, "--upstream", upstream, "--rls", r.GRPC}
-	output, err := exec.CommandContext(context.Background(), b.RLS, args...).Output()
-	testenv.Must(s, err)
-	config := string(output)
-	if c.byHand {
-		const router = "          - name: envoy.filters.http.router"
-		_, rest, _ := strings.Cut(config, "http_filters:")
-		generatedFilters, _, _ := strings.Cut(rest, router)
-		config = testenv.Replace(s, config, generatedFilters, handWrittenFilters, " routes:\n", " routes:"+handWrittenRoute)
+	generate := func(flags ...string) string {
+		args := append([]string{"envoy", "--config", routedFile, "--rls", r.GRPC}, flags...)
+		output, err := exec.CommandContext(context.Background(), b.RLS, args...).Output()
+		testenv.Must(s, err)
+		return string(output)
+	}
+	config := generate("--listen", listen, "--upstream", upstream)
+	filters := between(config, "http_filters:", "          - name: envoy.filters.http.router")
+	routeForGET := between(config, " routes:", "              - match: {prefix: /}\n")
+	switch {
+	case c.byHand:
+		config = testenv.Replace(s, config, filters, handWrittenFilters, routeForGET, handWrittenRoute)
+	case c.pasted:
+		pasted := between(generate("--format", "filters"), "\nhttp_filters:", "\nclusters:")
+		config = testenv.Replace(s, config, filters, strings.ReplaceAll(pasted, "\n", "\n          ")+"\n", routeForGET, "\n")
 	}
 	testenv.StartEnvoy(s, config).AwaitPort(listen)
 	return r
+}
+
+// between returns the text after the first start, up to the next end.
+func between(text, start, end string) string {
+	_, rest, _ := strings.Cut(text, start)
+	inner, _, _ := strings.Cut(rest, end)
+	return inner
 }

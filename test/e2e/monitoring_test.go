@@ -24,7 +24,10 @@ func TestDashboardAndAlertsNameLiveMetrics(t *testing.T) {
 			documents[yaml.Node](t, text)
 		}
 		names := regexp.MustCompile(`\b(?:rls|ratelimit_service|go|process)_\w*[a-z]\b`).FindAllString(text, -1)
-		onlyWhenUsed := []string{"rls_exempt_total", "ratelimit_service_rate_limit_shadow_mode", "ratelimit_service_rate_limit_over_limit_with_local_cache"}
+		onlyWhenUsed := []string{
+			"rls_exempt_total", "rls_refused_requests_total", "rls_skipped_rules_total",
+			"ratelimit_service_rate_limit_shadow_mode", "ratelimit_service_rate_limit_over_limit_with_local_cache",
+		}
 		for _, name := range names {
 			if !regexp.MustCompile(`(?m)^`+name+`(_count)?[ {]`).MatchString(page) && (file[0] == "deploy" || !slices.Contains(onlyWhenUsed, name)) {
 				t.Errorf("%s names %s, which /metrics does not have", filepath.Join(file...), name)

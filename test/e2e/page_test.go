@@ -102,7 +102,7 @@ func TestStatusPage(t *testing.T) {
 		fmt.Fprintf(&many, "  - {key: tenant, value: t%d, rate_limit: {unit: day, requests_per_unit: 0}}\n", i)
 	}
 	testenv.WriteFile(t, s.file, shippedLimits(t)+many.String())
-	b.awaitText("count", "5,012 rules, page 1 of 101")
+	b.awaitText("count", "5,017 rules, page 1 of 101")
 	b.click("#next")
 	b.awaitText("count", "page 2 of 101")
 	b.do(chromedp.SendKeys(chromedp.CSS("#filter"), "T4999"), chromedp.EmulateViewport(360, 700))

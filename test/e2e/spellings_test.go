@@ -19,15 +19,15 @@ var limitedRoutes = map[string]string{"login": "/api/login", "download": "/files
 
 // spellingLimits closes one route, and leaves the others open. Two exempt routes offer a way round it.
 func spellingLimits(closed string) string {
-	limits := "domain: d\ndescriptors:\n  - {key: route, value: public, requests: [/public/*, '/items/{id}/public/*'], exempt: true}\n"
+	lines := []string{"domain: d", "descriptors:", "  - {key: route, value: public, requests: [/public/*, '/items/{id}/public/*'], exempt: true}"}
 	for name, pattern := range limitedRoutes {
 		rate := "1000000/hour"
 		if name == closed {
 			rate = "0/hour"
 		}
-		limits += fmt.Sprintf("  - {key: route, value: %s, requests: [%q], rate_limit: %s}\n", name, pattern, rate)
+		lines = append(lines, fmt.Sprintf("  - {key: route, value: %s, requests: [%q], rate_limit: %s}", name, pattern, rate))
 	}
-	return limits
+	return strings.Join(lines, "\n")
 }
 
 // misspell returns the path of a limited route with a few random changes of the kinds that servers disagree about.
@@ -60,11 +60,11 @@ func misspell(random *rand.Rand) string {
 			suffix = pick("/", "//", "?x=1", "?/public/", "/.", "/x/..", "#/public/", `\`, "%2f", "/;x")
 		}
 	}
-	path := prefix
+	parts := []string{prefix}
 	for i := range segments {
-		path += separators[i] + segments[i]
+		parts = append(parts, separators[i], segments[i])
 	}
-	return path + suffix
+	return strings.Join(parts, "") + suffix
 }
 
 func startGoUpstream(t *testing.T) string {
