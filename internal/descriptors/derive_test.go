@@ -236,6 +236,25 @@ func TestConditionsAndUnreadableValues(t *testing.T) {
 	)
 }
 
+func TestUnreadableValueIsRefusedOnlyWhereALimitNeedsIt(t *testing.T) {
+	wantDerived(t, `
+keys:
+  tag: {from: query.tag}
+  account: {from: body.email}
+descriptors:
+  - {key: tag, value: internal, exempt: true}
+  - {key: tag, requests: [/search], rate_limit: 5/minute}
+  - {key: tag, value: trial, requests: [/search, /trial], rate_limit: {rate: 1/minute, shadow: true}}
+  - {key: account, value: ops, exempt: true}
+  - {key: account, requests: [POST /login], rate_limit: 5/minute}`,
+		on("/search?tag=a&tag=b", "refused: tag=unreadable"),
+		on("/items?tag=a&tag=b", ""),
+		on("/trial?tag=a&tag=b", ""),
+		on("POST /login", "refused: account=unreadable", "{not JSON"),
+		on("POST /upload", "", "{not JSON"),
+	)
+}
+
 func TestBodyIsAskedForOnlyWhereARuleNeedsIt(t *testing.T) {
 	d := compile(t, mailLimits).Domain("d")
 	for line, want := range map[string]string{

@@ -74,8 +74,8 @@ type routing struct {
 type branchRouting struct {
 	// followers are the children with followsParent.
 	followers []entrance
-	// enforces is set if a limit on or below one of the children can deny a request.
-	enforces bool
+	// followersEnforce is set if a limit on or below one of the followers can deny a request.
+	followersEnforce bool
 	// bodyFields are the fields that the children and the nodes below them may need.
 	bodyFields fieldSet
 }
@@ -89,6 +89,8 @@ type candidate struct {
 	entrances []entrance
 	// byNode has the index of each entrance but the first. Most candidates have only one, and need no map.
 	byNode map[*Node]int
+	// enforces is set if a limit on or below one of the entrances can deny a request.
+	enforces bool
 }
 
 // entrance is a node with those of its routes that have one pattern. They may differ in their conditions.
@@ -146,9 +148,8 @@ func (d *Domain) compileNode(n *Node, followsParent bool) {
 			r.addRoute(candidates, b, child, route)
 			b.routing.bodyFields |= d.bodyFieldsOf(route.If...)
 		}
-		b.routing.enforces = b.routing.enforces || child.routing.enforces
 		b.routing.bodyFields |= d.bodyFieldsOf(child.key) | child.routing.bodyFields
-		r.enforces = r.enforces || b.routing.enforces
+		r.enforces = r.enforces || child.routing.enforces
 		r.bodyFields |= b.routing.bodyFields
 	}
 	r.alwaysApplies = r.isEnforcedRule || slices.ContainsFunc(r.unconditional, (*branch).alwaysApplies)
@@ -159,6 +160,7 @@ func (r *routing) addFollower(b *branch, child *Node) {
 		r.unconditional = append(r.unconditional, b)
 	}
 	b.routing.followers = append(b.routing.followers, entrance{node: child})
+	b.routing.followersEnforce = b.routing.followersEnforce || child.routing.enforces
 }
 
 type candidateID struct {
@@ -187,6 +189,7 @@ func (r *routing) addRoute(candidates map[candidateID]*candidate, b *branch, chi
 		}
 	}
 	c.entrances[i].routes = append(c.entrances[i].routes, route)
+	c.enforces = c.enforces || child.routing.enforces
 }
 
 // alwaysApplies reports whether every value of the branch's key leads to a rule that is not a shadow.

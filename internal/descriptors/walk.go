@@ -73,7 +73,7 @@ func (w *walk) enterChildren(n *Node, s scope) (applies bool) {
 		if hasWon(b) {
 			continue
 		}
-		if choice := w.choose(n, b, s); choice.node != nil && choice.node.routing.followsParent {
+		if choice := w.choose(n, b, s, b.routing.followersEnforce); choice.node != nil && choice.node.routing.followsParent {
 			w.enter(b, choice)
 		}
 	}
@@ -96,7 +96,7 @@ func (w *walk) tryCandidate(parent *Node, c *candidate, s scope, firstAttempt in
 	first := c.entrances[0].node
 	selected := choice{node: first, value: first.Value, scope: s}
 	if c.branch.key.HasSource() {
-		selected = w.choose(parent, c.branch, s)
+		selected = w.choose(parent, c.branch, s, c.enforces)
 	}
 	if slices.ContainsFunc(w.attempts[firstAttempt:], func(a attempt) bool { return a.node == selected.node }) {
 		return
@@ -126,8 +126,9 @@ func (w *walk) meetsCondition(parent *Node, route *Route) bool {
 }
 
 // choose returns the child of parent that the request's value for the branch's key selects. Its node is nil if
-// there is none, or if requests cannot reach it.
-func (w *walk) choose(parent *Node, b *branch, s scope) choice {
+// there is none, or if requests cannot reach it. enforces says whether a child that is open to this request
+// has a limit that could deny it. Only then is an unreadable value refused.
+func (w *walk) choose(parent *Node, b *branch, s scope, enforces bool) choice {
 	key := b.key
 	if w.line.method == http.MethodOptions && key.From.isCredential() {
 		w.skip(parent, key, SkippedPreflight)
@@ -141,7 +142,9 @@ func (w *walk) choose(parent *Node, b *branch, s scope) choice {
 		return choice{}
 	case value.State == Unreadable:
 		if b.named(UnreadableValue) == nil {
-			w.refuse(b)
+			if enforces {
+				w.refuse(b)
+			}
 			return choice{}
 		}
 		value.Text = UnreadableValue
@@ -166,12 +169,10 @@ func (w *walk) choose(parent *Node, b *branch, s scope) choice {
 	return choice{node: child, value: value.Text, scope: s}
 }
 
-// refuse denies the request for an unreadable value, unless no rule that needs the value could deny it.
+// refuse denies the request for an unreadable value.
 func (w *walk) refuse(b *branch) {
-	if b.routing.enforces {
-		w.out.Refusal = Refusal{Reason: RefusedUnreadable, Key: b.key}
-		w.attempts = append(w.attempts, attempt{branch: b, won: true})
-	}
+	w.out.Refusal = Refusal{Reason: RefusedUnreadable, Key: b.key}
+	w.attempts = append(w.attempts, attempt{branch: b, won: true})
 }
 
 func (w *walk) skip(under *Node, key *Key, reason SkipReason) {
