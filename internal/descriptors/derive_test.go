@@ -255,6 +255,16 @@ descriptors:
 	)
 }
 
+func TestRequestCannotGiveAPhoneNumberAsAHash(t *testing.T) {
+	wantDerived(t, `
+keys:
+  phone: {type: phone, from: query.to}
+descriptors:
+  - {key: phone, requests: [/sms], rate_limit: 1/minute}`,
+		on("/sms?to=sha256:700123456"+strings.Repeat("a", 55), "phone=256700123456"),
+	)
+}
+
 func TestBodyIsAskedForOnlyWhereARuleNeedsIt(t *testing.T) {
 	d := compile(t, mailLimits).Domain("d")
 	for line, want := range map[string]string{

@@ -214,9 +214,13 @@ func (w *walk) addDescriptor(rule *Node, s scope) {
 // valueOf returns the request's value for a key, in the form that a descriptor carries. Its state is never NotRead.
 func (w *walk) valueOf(key *Key) Value {
 	value := w.lookUp(key)
-	if key.Type.Kind == Secret && isTaggedHash(value.Text) {
+	switch {
+	case key.Type.Kind == Secret && isTaggedHash(value.Text):
 		// Whoever has seen the hash of a secret must not be able to pass for its owner.
 		value.Text = taggedHash(value.Text)
+	case key.Type.Kind == Phone && isTaggedHash(value.Text):
+		// An application reads only the digits, so other letters between them must not give a new counter.
+		value.Text = phoneDigits(value.Text)
 	}
 	return value
 }
