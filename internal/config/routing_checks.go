@@ -141,9 +141,7 @@ func (l *loader) checkParam(at descriptors.Position, key *descriptors.Key, way [
 
 func (l *loader) checkSourcedNode(n *descriptors.Node, key *descriptors.Key, way []level) {
 	l.checkParam(n.At, key, way)
-	if read := readAs(key, n); read != n.Value {
-		l.errorAt(n.At, "no request can reach this node, because its %s is read as %s; write that", key.From.Kind, suggest.Quote(read))
-	}
+	l.checkValueAsRead(n, key)
 	if n.Value == descriptors.NoneValue && (key.Optional || key.Default != "" && key.Default != n.Value) {
 		l.warnAt(n.At, CodeUnmatchableValue, "an absent value does not match as none, because the key %s is optional or has a default", suggest.Quote(n.Key))
 	}
@@ -152,20 +150,41 @@ func (l *loader) checkSourcedNode(n *descriptors.Node, key *descriptors.Key, way
 	}
 }
 
-// readAs returns a node's value in the form that the key's source gives it.
-func readAs(key *descriptors.Key, n *descriptors.Node) string {
-	if key.Type.Kind != "" || n.Regex != nil || isStandIn(n.Value) || n.Value == key.Default {
-		return n.Value
+// checkValueAsRead reports a node whose value is not in the form that the key's source gives it. The messages
+// do not quote a value that may be a credential.
+func (l *loader) checkValueAsRead(n *descriptors.Node, key *descriptors.Key) {
+	if n.Regex != nil || isStandIn(n.Value) || n.Value == key.Default {
+		return
 	}
-	switch key.From.Kind {
+	const unreachable = "no request can reach this node, because "
+	switch {
+	case key.From.IsAuthorization():
+		if read := descriptors.NormalizeAuthorization(n.Value); read != n.Value {
+			scheme, _, _ := strings.Cut(read, " ")
+			l.errorAt(n.At, unreachable+"its scheme is read as %s with one space after it; write that", suggest.Quote(scheme))
+		}
+	case key.Type.Kind == "":
+		if read := readAs(key.From, n.Value); read != n.Value {
+			l.errorAt(n.At, unreachable+"its %s is read as %s; write that", key.From.Kind, suggest.Quote(read))
+		}
+	case key.From.Kind == descriptors.FromParam && !n.IsAddress():
+		if key.Type.Normalize(strings.ToLower(n.Value)) != key.Type.Normalize(n.Value) {
+			l.errorAt(n.At, unreachable+"a param is read in lower case; write the value in lower case")
+		}
+	}
+}
+
+// readAs returns a value in the form that a source gives it.
+func readAs(source descriptors.Source, value string) string {
+	switch source.Kind {
 	case descriptors.FromMethod:
-		return strings.ToUpper(n.Value)
+		return strings.ToUpper(value)
 	case descriptors.FromHost:
-		return descriptors.NormalizeHost(n.Value)
+		return descriptors.NormalizeHost(value)
 	case descriptors.FromParam:
-		return strings.ToLower(n.Value)
+		return strings.ToLower(value)
 	default:
-		return n.Value
+		return value
 	}
 }
 

@@ -152,6 +152,9 @@ func (s Source) Input() (input Source, needed bool) {
 	}
 }
 
+// IsAuthorization reports whether the source is the Authorization header.
+func (s Source) IsAuthorization() bool { return s.Kind == FromHeader && s.Name == "authorization" }
+
 // isCredential reports whether the source is one that a CORS preflight never has.
 func (s Source) isCredential() bool {
 	return s.Kind == FromHeader || s.Kind == FromCookie || s.Kind == FromClaim

@@ -83,8 +83,8 @@ func CookieValue(cookies, name string) Value {
 	return TextValue(value)
 }
 
-// normalizeAuthorization writes "bearer  abc" as "Bearer abc". Servers take both for the same credential.
-func normalizeAuthorization(text string) string {
+// NormalizeAuthorization writes "bearer  abc" as "Bearer abc". Servers take both for the same credential.
+func NormalizeAuthorization(text string) string {
 	end := strings.IndexAny(text, " \t")
 	if end <= 0 {
 		return text

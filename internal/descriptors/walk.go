@@ -246,8 +246,8 @@ func (w *walk) lookUp(key *Key) Value {
 		return w.bodyField(source)
 	default:
 		value := w.request.Details.Lookup(source)
-		if source == (Source{Kind: FromHeader, Name: "authorization"}) {
-			value.Text = normalizeAuthorization(value.Text)
+		if source.IsAuthorization() {
+			value.Text = NormalizeAuthorization(value.Text)
 		}
 		return value
 	}
