@@ -153,8 +153,8 @@ func decodeEscapes(text string) string {
 // escapeSegment writes a decoded segment so that a pattern or a path reads it back as the same text.
 func escapeSegment(segment string) string {
 	escaped := url.PathEscape(segment)
-	if foreignParam.MatchString(escaped) {
-		return strings.Replace(escaped, ":", "%3A", 1)
+	if rest, looksLikeParam := strings.CutPrefix(escaped, ":"); looksLikeParam {
+		return "%3A" + rest
 	}
 	return escaped
 }

@@ -86,8 +86,8 @@ func checkPatternHost(host, path string) error {
 
 var (
 	paramSegment = regexp.MustCompile(`^\{([\w-]+)\}$`)
-	// foreignParam matches a parameter as other routers write it: ":id", "[id]" or "<id>".
-	foreignParam = regexp.MustCompile(`^[:\[<](\w+)[\]>]?$`)
+	// foreignParam matches a parameter as other routers write it: ":id", "[id]", "<id>" or "<int:id>".
+	foreignParam = regexp.MustCompile(`^[:\[<](?:\w+:)?([\w-]+)[\]>]?$`)
 )
 
 func (p *Pattern) parsePath(path string) error {
@@ -120,7 +120,9 @@ func parseSegment(text string) (Segment, error) {
 	}
 	literal := lowerCase(decodeEscapes(text))
 	switch {
-	case strings.ContainsAny(text, "*{}[]"):
+	case strings.ContainsAny(text, "|^"):
+		return Segment{}, errors.New("a pattern is not a regular expression; give each path its own pattern")
+	case strings.ContainsAny(text, "*{}[]<>") || strings.HasPrefix(text, ":"):
 		return Segment{}, fmt.Errorf("%s mixes text with a wildcard; a segment is plain text, {name}, or a final *", suggest.Quote(text))
 	case strings.ContainsAny(text, "?#;"):
 		return Segment{}, errors.New("a pattern has no query, fragment or ; parameter; to limit by a query parameter, give a key from: query.NAME")

@@ -14,6 +14,7 @@ func TestParsePattern(t *testing.T) {
 	for text, want := range map[string]string{
 		"/": "/", "/*": "/*", "  post   /API//Login/ ": "POST /api/login", "GET Shop.Test.:8443/a/{Id}/*": "GET shop.test/a/{Id}/*",
 		"orders:80/a": "orders./a", "[::1]:80/a": "[::1]/a", "/caf%C3%A9/é": "/caf%C3%A9/%C3%A9", "/v1/a:cancel": "/v1/a:cancel", "/100%": "/100%25",
+		"/%3Aid.json/a%7Cb": "/%3Aid.json/a%7Cb",
 	} {
 		if p, err := ParsePattern(text); err != nil || p.String() != want {
 			t.Errorf("%q is %q (%v), want %q", text, p.String(), err, want)

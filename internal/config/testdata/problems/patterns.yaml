@@ -33,3 +33,4 @@ descriptors:
       - {match: /d, rate_limit: 1/day}
   - {key: route, value: s, requests: [], rate_limit: 1/day}
   - {key: rls_request, rate_limit: 1/day}
+  - {key: route, value: t, requests: ["/a/<int:id>", "/a/:user-id", "/a/:id.json", "/(login|signup)"], rate_limit: 1/day}
