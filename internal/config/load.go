@@ -56,7 +56,8 @@ type loader struct {
 	zoneCache       map[string]descriptors.Zone
 	zonePositions   map[descriptors.Zone]descriptors.Position // where each zone was first named
 	hasBadRoutes    bool
-	comparisonsLeft int // of maxRouteComparisons
+	mayLackRules    bool // set if an error may have kept a limit out of the tree
+	comparisonsLeft int  // of maxRouteComparisons
 	nodeCount       int
 	replacements    []replacement
 	guards          []guard

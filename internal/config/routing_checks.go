@@ -17,6 +17,7 @@ func (l *loader) checkRouting() {
 	if l.hasBadRoutes {
 		return // A pattern that is missing from the tree would cause false reports.
 	}
+	l.mayLackRules = l.errorCount > 0
 	for _, domain := range l.domains {
 		l.checkDefaults(domain)
 		if domain.HasRoutes() {
@@ -103,7 +104,7 @@ func (l *loader) checkEqualPatterns(parent *descriptors.Node) {
 }
 
 func (l *loader) checkOwnRoutes(n *descriptors.Node, above []level) {
-	if n.FirstRule() == nil {
+	if !l.mayLackRules && n.FirstRule() == nil {
 		l.warnAt(n.At, CodeIgnoredField, "these requests reach no rule here, so a wider pattern applies to them; to count nothing, add rate_limit: unlimited")
 	}
 	for _, route := range n.Requests {

@@ -1,0 +1,3 @@
+domain: d
+descriptors:
+  - {key: remote_address, requests: [/login], rate_limit: 5}
