@@ -66,7 +66,7 @@ func (l *loader) checkUnroutedNode(n *descriptors.Node, key *descriptors.Key, ab
 		l.errorAt(n.At, "no request can reach this node, because the key %s has no source%s", suggest.Quote(n.Key), hint)
 		return
 	}
-	if general := n.AnyValueSibling(); key.HasSource() && general != nil && general.Routes() != nil && n.FirstRule() != nil {
+	if general := n.AnyValueSibling(); key.HasSource() && general != nil && general.IsRouted() && general.Routes() != nil && n.FirstRule() != nil {
 		l.errorAt(n.At, "requests with this value would have no limit, because they select this node and not the one at %s; give this node requests too", general.At)
 	}
 }
@@ -192,7 +192,7 @@ func readAs(source descriptors.Source, value string) string {
 // warnOfNarrowerRoutes reports requests that the node for any value limits, and a more specific sibling does not.
 func (l *loader) warnOfNarrowerRoutes(n, general *descriptors.Node) {
 	own := n.Routes()
-	if own == nil || !general.IsRouted() || general.Exempt {
+	if own == nil || !general.IsRouted() || general.Exempt || l.comparisonsLeft < 0 {
 		return
 	}
 	const message = "with this value, %s no limit: the request selects this node, and never the one at %s; widen this node's requests"

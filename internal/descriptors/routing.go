@@ -17,6 +17,13 @@ type Route struct {
 // Routes returns the routes by which a request enters the node. These are its own, or else those of the nodes below
 // it. A node that has none is entered whenever its parent is, if its key has a source, and otherwise never.
 func (n *Node) Routes() []*Route {
+	if n.IsRouted() {
+		return n.routing.routes
+	}
+	return n.findRoutes()
+}
+
+func (n *Node) findRoutes() []*Route {
 	if n.Requests == nil && n.key.HasSource() && !n.IsTopLevel() {
 		return nil
 	}
@@ -54,6 +61,8 @@ func (n *Node) NeededKeys() (keys []*Key) {
 
 // routing is what a node needs for matching requests. Nodes that no request can reach have none.
 type routing struct {
+	// routes are those by which a request enters the node.
+	routes []*Route
 	// followsParent is set if the node has no routes, and is entered whenever its key's value selects it.
 	followsParent bool
 	// index holds the routes of the node's children.
@@ -131,12 +140,13 @@ func (d *Domain) compileNode(n *Node, followsParent bool) {
 	n.routing = r
 	candidates := map[candidateID]*candidate{}
 	for _, child := range n.Children {
-		routes := child.Routes()
+		routes := child.findRoutes()
 		follows := routes == nil && child.key.HasSource() && (!child.IsTopLevel() || child.Exempt)
 		if routes == nil && !follows {
 			continue
 		}
 		d.compileNode(child, follows)
+		child.routing.routes = routes
 		b := n.branches[child.Key]
 		if b.routing == nil {
 			b.routing = new(branchRouting)
