@@ -1,6 +1,7 @@
 package main
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -80,6 +81,24 @@ func TestStarterIsClean(t *testing.T) {
 	}
 	if testenv.ReadFile(t, "deploy/envoy.yaml") != printed(t, "envoy") {
 		t.Error("rls init and rls envoy write different configurations")
+	}
+}
+
+func TestInitWritesNothingBesideOtherLimits(t *testing.T) {
+	t.Chdir(t.TempDir())
+	printed(t, "init")
+	testenv.Must(t, os.Remove("deploy/envoy.yaml"))
+	if got := printed(t, "init"); !strings.Contains(got, "wrote deploy/envoy.yaml") {
+		t.Errorf("beside the starter's own limits, rls init did not write the missing file:\n%s", got)
+	}
+
+	testenv.Must(t, os.Remove("deploy/envoy.yaml"))
+	testenv.WriteFile(t, "config/limits.yaml", "domain: shop\ndescriptors: [{key: remote_address, requests: [/*], rate_limit: 1/minute}]\n")
+	if got := printed(t, "init"); !strings.Contains(got, "rls envoy") {
+		t.Errorf("rls init does not point to rls envoy:\n%s", got)
+	}
+	if _, err := os.Stat("deploy/envoy.yaml"); err == nil {
+		t.Error("rls init wrote an Envoy that asks about another domain than the limits have")
 	}
 }
 

@@ -18,6 +18,8 @@ var (
 	starterTests string
 )
 
+const starterLimitsPath = "config/limits.yaml"
+
 type initCmd struct {
 	Dir      string `arg:"" optional:"" default:"." help:"Directory to write the files to."`
 	Upstream string `env:"-" default:"${envoy_upstream}" placeholder:"HOST:PORT" help:"Address of your application. The default is ${default}."`
@@ -26,7 +28,7 @@ type initCmd struct {
 }
 
 func (initCmd) Help() string {
-	return "A file that is already there is left as it is. For limits that you already have, use rls envoy.\n\nExample:\n\n" +
+	return "A file that is already there is left as it is. Beside limits of your own it writes nothing; use rls envoy for those.\n\nExample:\n\n" +
 		"  rls init --upstream localhost:3000\n  rls serve &\n  envoy -c deploy/envoy.yaml"
 }
 
@@ -35,8 +37,14 @@ func (c *initCmd) Run(out *console) error {
 	if err != nil {
 		return err
 	}
+	// The starter's Envoy asks about the starter's domain. With limits of another, it would admit every request.
+	limitsPath := filepath.Join(c.Dir, starterLimitsPath)
+	if limits, err := os.ReadFile(limitsPath); err == nil && string(limits) != starterLimits {
+		out.printf("%s %s, and wrote nothing, because it has limits of your own; rls envoy prints Envoy's side of them\n", yellow("kept "), limitsPath)
+		return nil
+	}
 	for _, file := range []struct{ name, content string }{
-		{"config/limits.yaml", starterLimits},
+		{starterLimitsPath, starterLimits},
 		{"config/limits_test.yaml", starterTests},
 		{"deploy/envoy.yaml", envoy},
 	} {
