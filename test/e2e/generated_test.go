@@ -123,6 +123,21 @@ func TestGeneratedBootstrap(t *testing.T) {
 	})
 }
 
+func TestBootstrapServesAndLimitsHTTP10(t *testing.T) {
+	const body = `{"email":"a@example.com"}`
+	onEachEnvoy(t, func(t *testing.T, program string) {
+		s := newSite(t, loginByAccount)
+		s.startChecked(program, s.bootstrap())
+		for _, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
+			conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", s.addresses.Listen)
+			testenv.Must(t, err)
+			t.Cleanup(func() { conn.Close() })
+			fmt.Fprintf(conn, "POST /login HTTP/1.0\r\nHost: edge.test\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
+			readReply(http.ReadResponse(bufio.NewReader(conn), nil)).want(t, status)
+		}
+	})
+}
+
 func TestOnlyBodiesThatRulesNeedHaveADeadline(t *testing.T) {
 	onEachEnvoy(t, func(t *testing.T, program string) {
 		s := newSite(t, loginByAccount)

@@ -11,6 +11,7 @@ static_resources:
           use_remote_address: true
           xff_num_trusted_hops: 1 # the proxies of yours in front of Envoy that add to X-Forwarded-For
           request_headers_timeout: 10s
+          http_protocol_options: {accept_http_10: true} # without this, ab and older versions of nginx get 426
           http2_protocol_options: {max_concurrent_streams: 100}
           upgrade_configs: [{upgrade_type: websocket}]
           access_log:
