@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -36,6 +37,22 @@ func TestOneClientCannotSilenceEverybody(t *testing.T) {
 	control := startEdge(t, changes{bucket: 30, limits: []string{perClient, "rate_limit: {unlimited: true}"}})
 	control.visitor(1).passes(30, 40, http.StatusOK, signUp, anyone)
 	control.visitor(2).send(sendCode, `{"email":"b@example.com"}`).want(t, http.StatusTooManyRequests, "the mail bucket is empty")
+}
+
+func TestGuidesRuleForAServerIsCleanAndLimitsEachVisitor(t *testing.T) {
+	const recipientRule = "      - {key: recipient_hash, rate_limit: 1/60s}\n"
+	lines := strings.SplitAfter(blockWith(t, "docs/email.md", "yaml", "x-visitor-address"), "\n")
+	key := lines[1]
+	rule := testenv.Replace(t, lines[3], "10.0.0.5", "127.0.1.9")
+	limits := testenv.ReadFile(t, testenv.Root("config", "limits.yaml"))
+	limits = testenv.Replace(t, limits, "  phone: {", key+"  phone: {")
+	limits = testenv.Replace(t, limits, recipientRule, rule+recipientRule)
+
+	s := newSite(t, limits)
+	keys := testenv.WriteFile(t, filepath.Join(t.TempDir(), "keys.json"), `{"keys":[{"kty":"oct","alg":"HS256","k":"c2VjcmV0"}]}`)
+	s.startChecked(testenv.Envoys[0], s.bootstrap("--jwks", keys, "--issuer", "test"))
+	s.client(9, "X-Visitor-Address: 192.0.2.1").passes(5, 6, http.StatusOK, signUp, anyone)
+	s.client(9, "X-Visitor-Address: 192.0.2.2").send(signUp, `{"email":"b@example.com"}`).want(t, http.StatusOK)
 }
 
 func wantMailRefusal(t *testing.T, r reply, mostSeconds int) {

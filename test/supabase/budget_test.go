@@ -180,7 +180,7 @@ func TestServerCanNameItsVisitors(t *testing.T) {
 	const perRecipient = "      - {key: recipient_hash, rate_limit: 1/60s}\n"
 	e := startEdge(t, auth,
 		"  phone: {", "  visitor: {type: ip, from: header.x-visitor-address}\n  phone: {",
-		perRecipient, "      - {key: remote_address, value: 127.0.1.9, descriptors: [{key: visitor, rate_limit: 5/hour}]}\n"+perRecipient)
+		perRecipient, "      - {key: remote_address, value: 127.0.1.9, rate_limit: unlimited, descriptors: [{key: visitor, rate_limit: 5/hour}]}\n"+perRecipient)
 	forVisitor := func(c client, address string) client {
 		c.Headers = map[string]string{"X-Visitor-Address": address}
 		return c
