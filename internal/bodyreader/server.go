@@ -40,7 +40,7 @@ type Options struct {
 	OnUntrustedHop func()
 }
 
-// Server implements Envoy's ext_proc service. The zero value reads listed fields, but its streams share no bounds.
+// Server implements Envoy's ext_proc service. Make one with New.
 type Server struct {
 	extproc.UnimplementedExternalProcessorServer
 	opts         Options
@@ -65,9 +65,6 @@ func New(opts Options) Server {
 // Process handles the stream that Envoy opens for one HTTP request. Once it has ended, Envoy goes on without the
 // reader.
 func (s Server) Process(stream extproc.ExternalProcessor_ProcessServer) error {
-	if s.waits == nil {
-		s = New(Options{})
-	}
 	err := s.process(stream)
 	if refused, isRefusal := errors.AsType[*refusal](err); isRefusal {
 		s.opts.Metrics.AddRefused(refused.reason, 1)

@@ -191,7 +191,7 @@ func (s scenario) isLimited(t *testing.T) bool {
 	testenv.Must(t, err)
 	server := grpc.NewServer()
 	rlsv3.RegisterRateLimitServiceServer(server, denier{loadLimits(t, s.limits)})
-	extprocv3.RegisterExternalProcessorServer(server, bodyreader.Server{})
+	extprocv3.RegisterExternalProcessorServer(server, bodyreader.New(bodyreader.Options{}))
 	go func() { _ = server.Serve(service) }()
 	defer server.Stop()
 	app := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))

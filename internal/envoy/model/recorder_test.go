@@ -35,7 +35,7 @@ func startRecorder(t *testing.T) *recorder {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", r.addr)
 	testenv.Must(t, err)
 	rlsv3.RegisterRateLimitServiceServer(r.server, r)
-	extprocv3.RegisterExternalProcessorServer(r.server, bodyreader.Server{})
+	extprocv3.RegisterExternalProcessorServer(r.server, bodyreader.New(bodyreader.Options{}))
 	go func() { _ = r.server.Serve(listener) }()
 	t.Cleanup(r.server.Stop)
 	return r
