@@ -74,7 +74,11 @@ func (x *exchange) answerHeaders(endOfStream bool) error {
 
 // awaitBody receives the body and answers it, within the reader's bounds.
 func (x *exchange) awaitBody() error {
-	ctx, endWait := x.waits.begin(x.stream.Context(), x.request.client)
+	awaited := x.listedWaits
+	if x.domainName != "" {
+		awaited = x.routedWaits
+	}
+	ctx, endWait := awaited.begin(x.stream.Context(), x.request.client)
 	defer endWait()
 	x.opts.Metrics.Awaited.Add(1)
 	defer x.opts.Metrics.Awaited.Add(-1)

@@ -44,7 +44,8 @@ type Options struct {
 type Server struct {
 	extproc.UnimplementedExternalProcessorServer
 	opts         Options
-	waits        *waits
+	listedWaits  *waits
+	routedWaits  *waits
 	throttle     *throttle
 	badFieldsLog *rate.Sometimes
 }
@@ -59,7 +60,13 @@ func New(opts Options) Server {
 	for _, r := range refusals {
 		opts.Metrics.AddRefused(r.reason, 0)
 	}
-	return Server{opts: opts, waits: newWaits(), throttle: newThrottle(), badFieldsLog: &rate.Sometimes{Interval: time.Minute}}
+	return Server{
+		opts:         opts,
+		listedWaits:  newWaits(maxWaits, maxWaitsPerClient),
+		routedWaits:  newWaits(maxRoutedWaits, maxRoutedWaitsPerClient),
+		throttle:     newThrottle(),
+		badFieldsLog: &rate.Sometimes{Interval: time.Minute},
+	}
 }
 
 // Process handles the stream that Envoy opens for one HTTP request. Once it has ended, Envoy goes on without the

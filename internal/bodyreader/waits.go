@@ -16,6 +16,10 @@ const (
 	maxWaits          = 448
 	maxWaitsPerClient = 384
 
+	// The filters of `rls envoy` have a cluster of their own, so only memory bounds their streams.
+	maxRoutedWaits          = 2048
+	maxRoutedWaitsPerClient = 1536
+
 	// A wait that has lasted for slowAfter is slow, and counts against the lower bounds too.
 	slowAfter             = time.Second
 	maxSlowWaits          = 128
@@ -32,9 +36,9 @@ type waits struct {
 	all, slow waitQueue
 }
 
-func newWaits() *waits {
+func newWaits(most, mostPerClient int) *waits {
 	return &waits{
-		all:  waitQueue{max: maxWaits, maxPerClient: maxWaitsPerClient, perClient: map[netip.Prefix]int{}},
+		all:  waitQueue{max: most, maxPerClient: mostPerClient, perClient: map[netip.Prefix]int{}},
 		slow: waitQueue{max: maxSlowWaits, maxPerClient: maxSlowWaitsPerClient, perClient: map[netip.Prefix]int{}},
 	}
 }

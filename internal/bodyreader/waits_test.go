@@ -34,7 +34,7 @@ func wantEnded(t *testing.T, contexts []context.Context, cause error, want int) 
 
 func TestOneClientDisplacesOnlyItsOwnWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ws := newWaits()
+		ws := newWaits(maxWaits, maxWaitsPerClient)
 		other := []context.Context{beginWait(t, ws, clientNumber(0))}
 		var own []context.Context
 		for range 1024 {
@@ -55,7 +55,7 @@ func TestOneClientDisplacesOnlyItsOwnWaits(t *testing.T) {
 
 func TestManyClientsDisplaceTheOldestWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ws := newWaits()
+		ws := newWaits(maxWaits, maxWaitsPerClient)
 		var all []context.Context
 		for n := range 1024 {
 			all = append(all, beginWait(t, ws, clientNumber(n)))
@@ -69,7 +69,7 @@ func TestManyClientsDisplaceTheOldestWaits(t *testing.T) {
 
 func TestEndedWaitsLeaveNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ws := newWaits()
+		ws := newWaits(maxWaits, maxWaitsPerClient)
 		_, end := ws.begin(t.Context(), clientNumber(1))
 		time.Sleep(2 * slowAfter)
 		end()

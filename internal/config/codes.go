@@ -9,6 +9,7 @@ const (
 	CodeIgnoredField     Code = "ignored-field"
 	CodeMissingCount     Code = "missing-count"
 	CodeOctalNumber      Code = "octal-number"
+	CodeReadsEveryBody   Code = "reads-every-body"
 	CodeRepeatedField    Code = "repeated-field"
 	CodeShadowedRule     Code = "shadowed-rule"
 	CodeSpecialSpace     Code = "special-space"
@@ -18,6 +19,6 @@ const (
 
 // Codes lists the codes of the warnings about limit files.
 var Codes = []Code{
-	CodeEmptyValue, CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeRepeatedField,
+	CodeEmptyValue, CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeReadsEveryBody, CodeRepeatedField,
 	CodeShadowedRule, CodeSpecialSpace, CodeUnmatchableValue, CodeUnusedReplaces,
 }

@@ -146,6 +146,9 @@ func (l *loader) checkSourcedNode(n *descriptors.Node, key *descriptors.Key, way
 	if n.Value == descriptors.NoneValue && (key.Optional || key.Default != "" && key.Default != n.Value) {
 		l.warnAt(n.At, CodeUnmatchableValue, "an absent value does not match as none, because the key %s is optional or has a default", suggest.Quote(n.Key))
 	}
+	if n.IsTopLevel() && n.Requests == nil && n.Exempt && key.From.Kind == descriptors.FromBody {
+		l.warnAt(n.At, CodeReadsEveryBody, "to try this exemption, rls reads every body, and refuses uploads over 1 MiB; give the node requests")
+	}
 	if general := n.AnyValueSibling(); general != nil && !n.Exempt {
 		l.warnOfNarrowerRoutes(n, general)
 	}

@@ -17,6 +17,9 @@ func (d *decision) match() {
 		case isRelease(desc):
 		case d.domain == nil:
 			d.opts.Metrics.CountUnknownDomain(d.req.Domain, withoutFacts(desc.Entries))
+			if facts.IsDescriptor(desc.Entries) {
+				d.warnOfNoRoutes("no limit file has the domain")
+			}
 		case desc.Facts != nil:
 			d.matchRequest(desc.Facts, from)
 		case facts.IsDescriptor(desc.Entries):

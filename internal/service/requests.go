@@ -5,6 +5,7 @@ import (
 
 	"rls/internal/descriptors"
 	"rls/internal/envoy/facts"
+	"rls/internal/suggest"
 	"rls/internal/telemetry"
 )
 
@@ -13,6 +14,9 @@ var derivations = sync.Pool{New: func() any { return new(descriptors.Derivation)
 // matchRequest matches the descriptors that the domain's routes derive from a request's facts. They share the
 // cost and the status of the descriptor that brought the facts.
 func (d *decision) matchRequest(request *descriptors.Request, from source) {
+	if !d.domain.HasRoutes() {
+		d.warnOfNoRoutes("no node of the domain has requests")
+	}
 	if d.derivation == nil {
 		d.derivation = derivations.Get().(*descriptors.Derivation)
 	} else {
@@ -39,6 +43,13 @@ func (d *decision) matchRequest(request *descriptors.Request, from source) {
 		from.replacesNothing = derived.ReplacesNothing
 		d.matchDescriptor(from, false)
 	}
+}
+
+// warnOfNoRoutes is for an Envoy that sends the facts of requests to a domain that has no use for them.
+func (d *decision) warnOfNoRoutes(cause string) {
+	d.noRoutesWarning.Do(func() {
+		d.opts.Log.Warn("Envoy asks about whole requests, and all are admitted, because "+cause, "domain", suggest.Quote(d.req.Domain))
+	})
 }
 
 func (d *decision) reportMissingSource(source descriptors.Source) {

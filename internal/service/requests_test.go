@@ -116,6 +116,16 @@ func TestSourcesThatEnvoyDoesNotSend(t *testing.T) {
 	r.want("admitted: ok 3/5 60s", factsOf("body", "POST /login", "body=0123"))
 }
 
+func TestFactsThatNoRouteCanUseAreLogged(t *testing.T) {
+	for domain, want := range map[string]string{"d": "no node of the domain has requests", "other": "no limit file has the domain"} {
+		r := newRig(t, Options{}, "descriptors: [{key: remote_address, rate_limit: 1/minute}]")
+		err := r.Decide(r.Context(), &Request{Domain: domain, Descriptors: []Descriptor{factsOf("", "GET /", "")}}, new(Answer))
+		if err != nil || !strings.Contains(r.log.String(), want) {
+			t.Errorf("%s: the error is %v, and the log has: %s", domain, err, &r.log)
+		}
+	}
+}
+
 func TestFactsAreNeverShownOrEchoed(t *testing.T) {
 	r := newRig(t, Options{DynamicMetadata: true}, routedLimits+"  - {key: key, value: sk_gold, requests: [/key], rate_limit: 0/day}\n")
 	request := factsOf("header.x-key", "GET /key", "header.x-key=sk_gold")

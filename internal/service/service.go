@@ -10,8 +10,10 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
 
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
@@ -56,7 +58,8 @@ type Service struct {
 	opts Options
 	live atomic.Pointer[limits]
 
-	proxyWarning sync.Once
+	proxyWarning    sync.Once
+	noRoutesWarning rate.Sometimes
 }
 
 // limits is all that a reload replaces. A request loads it once.
@@ -69,7 +72,7 @@ type limits struct {
 func New(opts Options) *Service {
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	opts.HeaderNames = cmp.Or(opts.HeaderNames, DefaultHeaderNames)
-	s := &Service{opts: opts}
+	s := &Service{opts: opts, noRoutesWarning: rate.Sometimes{Interval: 10 * time.Minute}}
 	opts.Metrics.WatchStore(s.storeState)
 	return s
 }

@@ -193,7 +193,10 @@ func TestReaderNeverFailsOpenAtItsBounds(t *testing.T) {
 
 func TestBurstFromOneAddressPasses(t *testing.T) {
 	inBothModes(t, true, func(t *testing.T, e *readerEdge) {
-		const count = 300
+		count := 300
+		if strings.HasSuffix(t.Name(), "/generated") {
+			count = 1000 // Its reader has a cluster of its own, and so higher bounds.
+		}
 		posts := testenv.SendPosts(t, e.dial(1), "/api/login", `{"email":"a@example.com"}`, count)
 		testenv.Await(t, "the answers", func() bool {
 			return posts.Answered(http.StatusOK, http.StatusTooManyRequests, http.StatusServiceUnavailable) == count

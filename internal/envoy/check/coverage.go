@@ -236,7 +236,7 @@ func (c *checker) checkRules() {
 		case use == nil:
 			listed++
 			if listed <= maxListed {
-				c.warnf(rule.At, CodeUnreachedRule, "no descriptor of this Envoy reaches the rule %s", rule.Path())
+				c.warnf(rule.At, CodeUnreachedRule, "no descriptor of this Envoy reaches the rule %s%s", rule.Path(), unreachedHint(rule))
 			}
 		case !hasLimit(rule):
 		case use.beforeRequest == nil:
@@ -253,4 +253,11 @@ func (c *checker) checkRules() {
 				rule.At, service.ReleaseTokenKey, service.ReleaseStatusKey)
 		}
 	}
+}
+
+func unreachedHint(rule *descriptors.Node) string {
+	if rule.Domain.HasRoutes() && !rule.IsRouted() {
+		return "; give it or a node above it requests, such as [/*]"
+	}
+	return ""
 }

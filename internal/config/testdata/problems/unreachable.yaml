@@ -23,3 +23,4 @@ descriptors:
   - {key: tenant, requests: [/v1/*], rate_limit: 1/day}
   - {key: tenant, value: big, rate_limit: 9/day}
   - {key: tenant, value: small, requests: [/v1/search], rate_limit: 1/day}
+  - {key: account, value: ops@example.com, exempt: true}
