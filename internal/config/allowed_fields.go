@@ -39,10 +39,10 @@ var (
 		what:  "an item of descriptors",
 		where: "on a node, beside key",
 		names: append([]string{
-			"key", "value", "value_regex", "requests", "descriptors", "rate_limit", "rate_limits", "exempt", "guards",
+			"key", "value", "value_regex", "requests", "descriptors", "rate_limit", "rate_limits", "exempt", "guards", "penalty",
 			"shadow_mode", "quota_mode", "share_threshold", "metadata", "detailed_metric", "value_to_metric",
 		}, inheritedNames...),
-		unrepeatable: []string{"key", "value", "value_regex", "requests", "descriptors", "rate_limit", "rate_limits", "guards"},
+		unrepeatable: []string{"key", "value", "value_regex", "requests", "descriptors", "rate_limit", "rate_limits", "guards", "penalty"},
 	}
 	limitFields = &allowedFields{
 		what:         "a limit",
@@ -71,6 +71,11 @@ var (
 		where: "inside guards",
 		names: []string{"budget", "min_clients"},
 	}
+	penaltyFields = &allowedFields{
+		what:  "penalty",
+		where: "inside penalty",
+		names: []string{"after", "ban", "key"},
+	}
 	denyResponseFields = &allowedFields{
 		what:  "deny_response",
 		where: "inside deny_response",
@@ -79,7 +84,7 @@ var (
 
 	// limitFileMappings are all the kinds of mapping in a limit file. A misplaced field is said to
 	// belong in the first one that allows it.
-	limitFileMappings = []*allowedFields{nodeFields, limitFields, fileFields, keyFields, routeFields, guardsFields, denyResponseFields, replacesFields}
+	limitFileMappings = []*allowedFields{nodeFields, limitFields, fileFields, keyFields, routeFields, guardsFields, penaltyFields, denyResponseFields, replacesFields}
 
 	// envoyproxy/ratelimit ignores a field of its own that is in the wrong one of upstreamMappings. For
 	// ignorableNames that is a warning here, so that such files still load. For its other fields it is an

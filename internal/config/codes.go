@@ -8,6 +8,7 @@ const (
 	CodeEmptyValue       Code = "empty-value"
 	CodeIgnoredField     Code = "ignored-field"
 	CodeMissingCount     Code = "missing-count"
+	CodeForgeablePenalty Code = "forgeable-penalty"
 	CodeOctalNumber      Code = "octal-number"
 	CodeReadsEveryBody   Code = "reads-every-body"
 	CodeRepeatedField    Code = "repeated-field"
@@ -19,6 +20,6 @@ const (
 
 // Codes lists the codes of the warnings about limit files.
 var Codes = []Code{
-	CodeEmptyValue, CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeReadsEveryBody, CodeRepeatedField,
+	CodeEmptyValue, CodeForgeablePenalty, CodeIgnoredField, CodeMissingCount, CodeOctalNumber, CodeReadsEveryBody, CodeRepeatedField,
 	CodeShadowedRule, CodeSpecialSpace, CodeUnmatchableValue, CodeUnusedReplaces,
 }

@@ -60,6 +60,7 @@ type loader struct {
 	comparisonsLeft int  // of maxRouteComparisons
 	nodeCount       int
 	replacements    []replacement
+	penalties       []penalty
 	guards          []guard
 }
 
@@ -121,6 +122,7 @@ func (l *loader) buildTree() (*descriptors.Tree, Problems) {
 	l.warnOfUnusedReplacements()
 	l.warnOfUnusedZones(tree)
 	l.checkGuards()
+	l.resolvePenalties()
 	l.checkRouting()
 	if l.errorCount > 0 {
 		return nil, l.sorted()

@@ -76,6 +76,7 @@ func (l *loader) addNode(parent *descriptors.Node, item *yaml.Node, scope nodeSc
 		n = existing
 	}
 	l.addRoutes(fs.get("requests"), n)
+	l.declarePenalty(fs.get("penalty"), n)
 	l.declareGuard(fs.get("guards"), n)
 	l.addChildren(n, children, scope)
 }

@@ -21,6 +21,9 @@ func (l *loader) checkNode(n *descriptors.Node, fs fields, scope nodeScope) {
 	if n.Key == descriptors.ReleaseTokenKey && n.Parent == n.Domain.Root {
 		l.errorf(fs.get("key").value, "a descriptor that starts with %s gives hits back and is never limited; choose another key", n.Key)
 	}
+	if n.IsTopLevel() && n.Domain.Key(n.Key).IsAttribute() {
+		l.errorf(fs.get("key").value, "%s is from the record of an entry above it, so put this node below the key that names the client", suggest.Quote(n.Key))
+	}
 	if n.Key == descriptors.RequestKey || n.Key == descriptors.AbsentAddressKey {
 		l.errorf(fs.get("key").value, "rls uses the key %s for the facts of a request; choose another", n.Key)
 	}
@@ -29,7 +32,7 @@ func (l *loader) checkNode(n *descriptors.Node, fs fields, scope nodeScope) {
 // warnOfEmptyFields reports a limit or a guard that is begun and not written. A null that is spelled out is left
 // alone, because generators write that for every field that they do not use.
 func (l *loader) warnOfEmptyFields(fs fields) {
-	for _, name := range []string{"rate_limit", "rate_limits", "guards"} {
+	for _, name := range []string{"rate_limit", "rate_limits", "guards", "penalty"} {
 		if f := fs.get(name); f.key != nil && !f.present() && f.value.Value == "" {
 			l.warnf(f.key, CodeIgnoredField, "%s is empty, and so has no effect; fill it in, or remove it", name)
 		}

@@ -31,7 +31,7 @@ func TestSchemaHasTheLoadersFieldsAndChoices(t *testing.T) {
 	}
 	mappings := map[string]*allowedFields{
 		"file": fileFields, "node": nodeFields, "limit": limitFields, "replaces": replacesFields,
-		"key": keyFields, "route": routeFields, "guards": guardsFields, "deny_response": denyResponseFields,
+		"key": keyFields, "route": routeFields, "guards": guardsFields, "penalty": penaltyFields, "deny_response": denyResponseFields,
 	}
 	for name, allowed := range mappings {
 		if got := slices.Sorted(maps.Keys(schema.Definitions[name].Properties)); !slices.Equal(got, slices.Sorted(slices.Values(allowed.names))) {

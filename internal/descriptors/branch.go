@@ -70,6 +70,10 @@ func (n *Node) Add(child *Node) (duplicate *Node) {
 	if b == nil {
 		b = &branch{key: n.Domain.Key(child.Key)}
 		n.branches[child.Key] = b
+		if b.key.IsAttribute() {
+			n.attributeKeys = append(n.attributeKeys, b.key)
+			n.Domain.hasAttributes = true
+		}
 	}
 	child.Domain = n.Domain
 	child.Parent = n

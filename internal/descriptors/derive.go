@@ -7,6 +7,9 @@ import (
 
 // Derivation is what a domain's routes make of a request. It can be used again, which saves its allocations.
 type Derivation struct {
+	// Attributes is set by the caller. If it is nil, no client has a record.
+	Attributes Attributes
+
 	// Descriptors has an item for each rule that the request reaches.
 	Descriptors []Derived
 	// Refusal is the zero value unless the request must be denied whatever its counters say.
@@ -113,15 +116,15 @@ func (d *Domain) HasRoutes() bool { return d.Root.routing != nil }
 // Derive works out the descriptors of a request, and leaves them in x, which must be empty. Matching them gives
 // the same rules and counters as if the caller had sent them.
 func (d *Domain) Derive(request *Request, x *Derivation) {
-	if !d.HasRoutes() {
-		return
-	}
 	w := &x.walk
 	w.out = x
 	w.request = request
 	w.path, w.query, _ = strings.Cut(request.Target, "?")
 	w.line.method = strings.ToUpper(request.Method)
 	w.line.host = NormalizeHost(request.Host)
+	if !d.HasRoutes() {
+		return
+	}
 
 	ambiguities := ambiguitiesOf(w.path)
 	if ambiguities.isTooAmbiguous() {
@@ -172,6 +175,19 @@ func (x *Derivation) mergeReadings(all readingSet) {
 		merged = append(merged, d)
 	}
 	x.Descriptors = merged
+}
+
+// Supplied returns the value that the request has for a key, whether or not a rule uses it. It must follow Derive.
+// A parameter or an attribute has a value only where the descriptors have one, so those are absent here.
+func (x *Derivation) Supplied(key *Key) Value {
+	if key.From.Kind == FromBody {
+		// A field that no rule needs on this route has not been read.
+		value := x.walk.request.Details.Lookup(key.From)
+		if value.State != Present {
+			return Value{}
+		}
+	}
+	return x.walk.valueOf(key)
 }
 
 // IsExempt reports whether one of the descriptors reaches an exempt node.

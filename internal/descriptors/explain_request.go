@@ -29,19 +29,9 @@ type DerivedExplanation struct {
 	ReplacesNothing bool `json:"replaces_nothing,omitempty"`
 }
 
-// ExplainRequest derives the descriptors of a request, and describes each.
-func (t *Tree) ExplainRequest(domainName string, request *WholeRequest) RequestExplanation {
-	x := RequestExplanation{Domain: domainName, Descriptors: []DerivedExplanation{}}
-	d := t.Domain(domainName)
-	if d == nil {
-		x.Why = t.unknownDomain(domainName).Error()
-		return x
-	}
-	var derivation Derivation
-	d.Derive(request.In(d), &derivation)
-	for _, derived := range derivation.Descriptors {
-		x.Descriptors = append(x.Descriptors, t.explainDerived(derived))
-	}
+// ExplainRequest describes the descriptors that Derive has made of a request.
+func (t *Tree) ExplainRequest(d *Domain, derivation *Derivation) RequestExplanation {
+	x := t.explainAll(d, derivation)
 	for _, skip := range derivation.Skipped {
 		x.Skipped = append(x.Skipped, skip.String())
 	}
@@ -55,6 +45,23 @@ func (t *Tree) ExplainRequest(domainName string, request *WholeRequest) RequestE
 		x.Why = "no pattern matches it"
 	default:
 		x.Why = fmt.Sprintf("it matches %s, but its values lead to no rule there", derivation.matchedPattern)
+	}
+	return x
+}
+
+// ExplainCompleted describes the descriptors that Complete has made of a hand-written one.
+func (t *Tree) ExplainCompleted(d *Domain, entries []Entry, derivation *Derivation) RequestExplanation {
+	x := t.explainAll(d, derivation)
+	if len(x.Descriptors) == 0 {
+		x.Why = t.Explain(d.Name, entries).Why
+	}
+	return x
+}
+
+func (t *Tree) explainAll(d *Domain, derivation *Derivation) RequestExplanation {
+	x := RequestExplanation{Domain: d.Name, Descriptors: []DerivedExplanation{}}
+	for _, derived := range derivation.Descriptors {
+		x.Descriptors = append(x.Descriptors, t.explainDerived(derived))
 	}
 	return x
 }

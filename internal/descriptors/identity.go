@@ -23,6 +23,8 @@ const (
 	tagUncounted
 	// tagShadow ends the identity of a shadow limit, after an empty key.
 	tagShadow
+	// tagPenalty follows the domain and an empty key in the identity of a count of denials.
+	tagPenalty
 )
 
 // Identity returns the counter identity of a descriptor that carries its own limit and so needs no

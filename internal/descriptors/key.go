@@ -35,6 +35,9 @@ type Key struct {
 // HasSource reports whether the key takes its value from requests.
 func (k *Key) HasSource() bool { return k.From.Kind != "" }
 
+// IsAttribute reports whether the key takes its value from a client's record.
+func (k *Key) IsAttribute() bool { return k.From.Kind == FromRecord }
+
 // undeclaredKey stands in for a key that no file declares.
 var undeclaredKey Key
 
@@ -53,11 +56,13 @@ const (
 	FromCookie  SourceKind = "cookie"
 	FromClaim   SourceKind = "claim"
 	FromBody    SourceKind = "body"
+	// FromRecord is the attribute with the key's name, in the record of an entry above it.
+	FromRecord SourceKind = "record"
 )
 
 // sourceForms lists the ways to write a source.
 var sourceForms = []string{
-	"address", "method", "host", "path", "param.NAME", "query.NAME", "header.NAME", "cookie.NAME", "claim.NAME", "body.FIELD",
+	"address", "method", "host", "path", "param.NAME", "query.NAME", "header.NAME", "cookie.NAME", "claim.NAME", "body.FIELD", "record",
 }
 
 // Source is the place in a request from which a key takes its value.
@@ -72,7 +77,7 @@ func ParseSource(text string) (Source, error) {
 	kind, name, _ := strings.Cut(strings.TrimSpace(text), ".")
 	source := Source{Kind: SourceKind(strings.ToLower(kind)), Name: name}
 	switch source.Kind {
-	case FromAddress, FromMethod, FromHost, FromPath:
+	case FromAddress, FromMethod, FromHost, FromPath, FromRecord:
 		if name != "" {
 			return Source{}, fmt.Errorf("%s takes no name after it", source.Kind)
 		}

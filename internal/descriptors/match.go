@@ -98,6 +98,12 @@ func (b *branch) matchRange(value *normalizedValue) *Node {
 	return found
 }
 
+// HasChildFor reports whether an entry selects a child by its own value, and not only by its key's default.
+func (n *Node) HasChildFor(e Entry) bool {
+	child, key, matched := n.matchEntry(e)
+	return child != nil && matched == key.Type.normalize(e.Value)
+}
+
 // Child returns the child that an entry selects, or nil.
 func (n *Node) Child(e Entry) *Node {
 	child, _, _ := n.matchEntry(e)

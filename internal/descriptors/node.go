@@ -24,6 +24,7 @@ type Node struct {
 	Metadata *structpb.Struct
 	// Requests are the routes that are written on this node.
 	Requests []*Route
+	Penalty  *Penalty
 
 	Exempt, Shadow, Quota         bool
 	ShareThreshold                bool
@@ -36,16 +37,17 @@ type Node struct {
 	// Index is a rule's index in Tree.Rules.
 	Index int
 
-	path         string // set on rules, since each denial needs it
-	key          *Key
-	routing      *routing // nil if no request can reach the node
-	kind         valueKind
-	order        int                // the node's index in Parent.Children
-	prefixBits   int                // the length of the range's prefix, if kind is byRange
-	isIPv6Range  bool               // whether that range is one of IPv6 addresses
-	glob         glob               // the parsed pattern, if kind is byPattern
-	branches     map[string]*branch // the children, by key
-	wildcardKeys []wildcardKey      // the children with a star in their key, in file order
+	path          string // set on rules, since each denial needs it
+	key           *Key
+	routing       *routing // nil if no request can reach the node
+	kind          valueKind
+	order         int                // the node's index in Parent.Children
+	prefixBits    int                // the length of the range's prefix, if kind is byRange
+	isIPv6Range   bool               // whether that range is one of IPv6 addresses
+	glob          glob               // the parsed pattern, if kind is byPattern
+	branches      map[string]*branch // the children, by key
+	attributeKeys []*Key             // the children's keys that are from records
+	wildcardKeys  []wildcardKey      // the children with a star in their key, in file order
 	// enclosingRange is the IPv6 range in the value of the nearest ancestor that has one, whatever the type of its
 	// key. Envoy Gateway puts the node for each address below such a masked_remote_address.
 	enclosingRange *netip.Prefix
@@ -166,12 +168,15 @@ func (n *Node) Path() string {
 }
 
 // Summary says in a few words what a rule does, as in "5 per minute, 100 per day (shadow)".
-func (n *Node) Summary() string {
+func (n *Node) Summary() string { return n.SummaryWith(n.Limits) }
+
+// SummaryWith is like Summary, with other limits in place of the rule's own.
+func (n *Node) SummaryWith(limits []Limit) string {
 	if n.Exempt {
 		return "exempt"
 	}
-	parts := make([]string, len(n.Limits))
-	for i, l := range n.Limits {
+	parts := make([]string, len(limits))
+	for i, l := range limits {
 		parts[i] = l.String()
 	}
 	text := strings.Join(parts, ", ")

@@ -15,10 +15,16 @@ func (n *Node) appendReachable(rules []*Node, templates []Template) []*Node {
 		if n.IsRule() {
 			rules = append(rules, n)
 		}
-		return rules
+	} else {
+		for _, child := range n.candidates(templates[0]) {
+			rules = child.appendReachable(rules, templates[1:])
+		}
 	}
-	for _, child := range n.candidates(templates[0]) {
-		rules = child.appendReachable(rules, templates[1:])
+	// rls itself fills in the keys that are from records.
+	for _, key := range n.attributeKeys {
+		for _, child := range n.candidates(Template{Entry: Entry{Key: key.Name}, Varies: true}) {
+			rules = child.appendReachable(rules, templates)
+		}
 	}
 	return rules
 }

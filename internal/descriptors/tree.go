@@ -114,8 +114,9 @@ type Domain struct {
 	// Version differs between domains that were loaded from different text.
 	Version string
 
-	keys       map[string]*Key
-	bodyFields []bodyField
+	keys          map[string]*Key
+	bodyFields    []bodyField
+	hasAttributes bool
 }
 
 // NewDomain returns a domain with no rules.
@@ -151,10 +152,15 @@ func (d *Domain) KeysWithSource() []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !d.keys[name].HasSource() })
 }
 
-// Inputs returns the headers and claims that a proxy must send for the domain's routes, and the body if they
-// read that. They are sorted.
+// Inputs returns the headers and claims that a proxy must send for the domain's keys, and the body if its routes
+// read that. They are sorted. A key that no rule uses is among them, because its values can be banned.
 func (d *Domain) Inputs() []Source {
 	inputs := map[Source]bool{}
+	for _, key := range d.keys {
+		if input, needed := key.From.Input(); needed && input.Kind != FromBody {
+			inputs[input] = true
+		}
+	}
 	for n := range d.Root.Below {
 		for _, key := range n.NeededKeys() {
 			if input, needed := key.From.Input(); needed {

@@ -155,7 +155,7 @@ func (w *walk) choose(parent *Node, b *branch, s scope, enforces bool) choice {
 		return choice{}
 	default:
 		value.Text = NoneValue
-		s.countsByAddress = s.countsByAddress || !key.Uncounted
+		s.countsByAddress = s.countsByAddress || !key.Uncounted && !key.IsAttribute()
 		s.liftsNothing = s.liftsNothing || b.named(NoneValue) == nil
 	}
 
@@ -242,6 +242,8 @@ func (w *walk) lookUp(key *Key) Value {
 		return w.param(source.Name)
 	case FromQuery:
 		return PayloadValue(payload.ReadQuery(w.query, key.Type.Field(source.Name)))
+	case FromRecord:
+		return attributeAbove(w.out.Attributes, w.entries, key.Name)
 	case FromBody:
 		return w.bodyField(source)
 	default:
