@@ -15,6 +15,25 @@ import (
 )
 
 var contract = map[string]func(*rig){
+	"an anchor moves fixed windows and keeps the usage": func(r *rig) {
+		calendar := limiter.Limit{Algorithm: limiter.Fixed, Count: 2, Window: 30 * day, Months: 1}
+		anchored := calendar
+		anchored.Anchor = time.Date(2026, 10, 30, 15, 0, 0, 0, time.UTC).UnixMilli() // the 31st in Tokyo
+		anchored.AnchorOffset = 9 * 3600
+		r.admit(1, r.charge("a", calendar))
+		r.wantUsed(1, r.charge("a", anchored))
+		r.set("2027-02-27T14:00:00Z")
+		r.admit(2, r.charge("a", anchored))
+		r.deny(hour, r.charge("a", anchored))
+		r.pass(hour)
+		r.admit(2, r.charge("a", anchored))
+		r.deny(31*day, r.charge("a", anchored))
+
+		hourly := limiter.Limit{Algorithm: limiter.Fixed, Count: 1, Window: hour}
+		hourly.Anchor = time.Date(2030, 1, 1, 0, 20, 0, 0, time.UTC).UnixMilli()
+		r.admit(1, r.charge("b", hourly))
+		r.deny(20*minute, r.charge("b", hourly))
+	},
 	"no second allowance at the turn of a minute": func(r *rig) {
 		c := r.charge("a", per(10, minute))
 		r.set("2027-01-02T10:00:59.2Z")

@@ -139,8 +139,14 @@ func (e *Encoder) appendJSON(p *agedParams, receipt string) {
 	}
 	e.numberUnlessZero("burst", p.Limit.Burst)
 	e.numberUnlessZero("months", uint64(p.Limit.Months))
-	if p.Limit.Zone != nil {
-		e.numbers("boundaries", p.Limit.zoneBoundaries(e.now().Add(-p.age)))
+	limit := &p.Limit
+	switch {
+	case limit.isAnchored() && limit.Zone == nil && limit.Months == 0:
+		e.signedNumber("origin", limit.Anchor%limit.Window.Milliseconds())
+	case limit.isAnchored():
+		e.numbers("boundaries", limit.anchoredBoundaries(e.now().Add(-p.age)))
+	case limit.Zone != nil:
+		e.numbers("boundaries", limit.zoneBoundaries(e.now().Add(-p.age)))
 	}
 	e.numberUnlessZero("age", uint64(p.age.Milliseconds()))
 	if p.Provisional {

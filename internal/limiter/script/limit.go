@@ -32,6 +32,11 @@ type Limit struct {
 	// Zone, if not nil, is where the calendar windows of a Fixed limit start at midnight. The window must be
 	// whole days or months.
 	Zone *time.Location
+	// Anchor, if not 0, is the instant from which the windows of a Fixed limit count, backwards as well as
+	// forwards, in Unix milliseconds. Months keep its day and time of day, and in a Zone so do whole days.
+	Anchor int64
+	// AnchorOffset is the anchor's own UTC offset, in seconds. Without a Zone, months are counted at this offset.
+	AnchorOffset int32
 }
 
 // Capacity is the most hits that fit at one instant.

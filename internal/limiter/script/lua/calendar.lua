@@ -1,15 +1,18 @@
--- Calendar windows. They are in UTC, unless the caller brings the boundaries of a time zone.
+-- Calendar windows. They are in UTC, unless the caller brings an origin or boundaries of its own.
 
--- Returns the end of the calendar window that holds a time. The window is that many months long,
--- or if months is nil that many milliseconds. Windows count from 1970, and weeks start on Monday.
--- boundaries may list the starts of the windows around the caller's own clock, which then decide.
-local function calendar_end(time, window, months, boundaries)
+-- Returns the end of the calendar window that holds a time. The window is params.months long, or
+-- without months params.window milliseconds. Windows count from params.origin, or else from 1970
+-- with weeks starting on Monday. params.boundaries may list the starts of the windows around the
+-- caller's own clock, which then decide.
+local function calendar_end(time, params)
+  local window, months, boundaries = params.window, params.months, params.boundaries
   for i = 2, boundaries and #boundaries or 0 do
     if boundaries[i - 1] <= time and time < boundaries[i] then return boundaries[i] end
   end
   if not months then
     local origin = 0
     if window % (7 * DAY) == 0 then origin = 4 * DAY end -- 5 January 1970 was a Monday
+    origin = params.origin or origin
     return time - (time - origin) % window + window
   end
 

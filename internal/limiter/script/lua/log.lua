@@ -49,7 +49,7 @@ local function prepare_log(params)
   local reported_at = now - (params.age or 0)
   params.expiry = reported_at + params.window
   if params.algorithm == 'fixed' or params.calendar then
-    params.expiry = calendar_end(reported_at, params.window, params.months, params.boundaries)
+    params.expiry = calendar_end(reported_at, params)
   end
   params.cell = params.algorithm == 'fixed' and 1 or max(floor(params.window / CELLS), 1)
   -- Where hits may be given back, the first EXACT_HITS stay exact under a large limit too. Another
@@ -94,7 +94,7 @@ end
 local function add_to_log(counter, params, hits)
   local used, newest_expiry, expiry = counter.used, counter.newest_expiry, params.expiry
   if params.denied and not params.calendar then
-    expiry = used > 0 and newest_expiry or calendar_end(now, params.window, params.months, params.boundaries)
+    expiry = used > 0 and newest_expiry or calendar_end(now, params)
   end
   if hits > MAX_HITS - used then return log_edit().saturate(counter, expiry) end
   if expiry < newest_expiry then return log_edit().insert(counter, params, hits, expiry) end
