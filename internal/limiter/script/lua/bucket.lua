@@ -97,7 +97,7 @@ local token_bucket = lazily(function()
   end
 
   local function add_denied_cost(counter, params, hits)
-    if counter.held == 0 then counter.held_until = calendar_end(now, params.period) end
+    if counter.held == 0 then counter.held_until = calendar_end(now, {window = params.period}) end
     counter.held = counter.held + hits
     counter.used = counter.used + hits
     -- An overdrawn bucket stays closed, and for no less time than its missing tokens would have taken.
