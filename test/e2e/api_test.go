@@ -64,7 +64,7 @@ func TestAPI(t *testing.T) {
 
 func TestOneTrustedHop(t *testing.T) {
 	e := startEdge(t, changes{envoy: []string{"xff_num_trusted_hops: 0", "xff_num_trusted_hops: 1"}})
-	behind := func(list string) visitor { return e.visitor(1, "X-Forwarded-For: "+list) }
+	behind := func(list string) visitor { return e.visitor(1, "X-Forwarded-For: "+list, "Authorization: Bearer "+e.app.Token("u", "")) }
 	behind("192.0.2.1").passes(10, 11, http.StatusOK, "GET /api/items", "")
 	for _, same := range []string{"198.51.100.9, 192.0.2.1", "::ffff:192.0.2.1"} {
 		behind(same).send("GET /api/items", "").want(t, http.StatusTooManyRequests)

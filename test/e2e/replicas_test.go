@@ -27,11 +27,12 @@ func TestStoppingOneOfTwoReplicasFailsNoRequest(t *testing.T) {
 	defer upstream.Close()
 	first, second := serve(t, shippedLimits(t), "--redis", redis.URL(), "--drain-timeout", "1s"), serve(t, shippedLimits(t), "--redis", redis.URL())
 	healthChecks := regexp.MustCompile(`(?m)^ *health_checks: .*$`).FindString(testenv.ReadFile(t, testenv.Root("docs", "operations.md")))
-	endpoint := "endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: %s}}}"
+	endpoint := `{endpoint: {address: {socket_address: {address: "127.0.0.1", port_value: %s}}}}`
 	one := fmt.Sprintf(endpoint, testenv.Port(first.GRPC))
 	addresses := testenv.Edge{Listen: testenv.FreeAddr(t), RLS: first.GRPC, App: upstream.Listener.Addr().String(), Auth: upstream.Listener.Addr().String()}
 	testenv.StartEnvoy(t, addresses.Config(t,
-		one, one+", "+fmt.Sprintf(endpoint, testenv.Port(second.GRPC)), "  - name: rls\n", "  - name: rls\n    "+strings.TrimSpace(healthChecks)+"\n",
+		one, one+", "+fmt.Sprintf(endpoint, testenv.Port(second.GRPC)),
+		"    circuit_breakers:", "    "+strings.TrimSpace(healthChecks)+"\n    circuit_breakers:", // on both clusters of rls
 		"timeout: 0.5s", "timeout: 10s",
 	)).AwaitPort(addresses.Listen)
 
