@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"rls/internal/descriptors"
+	"rls/internal/service"
 )
 
 type explainCmd struct {
@@ -56,11 +57,14 @@ func (c *explainCmd) Run(out *console) error {
 	if err != nil {
 		return err
 	}
-	domain, err := tree.PickDomain(c.Domain)
+	if _, err := tree.PickDomain(c.Domain); err != nil {
+		return err
+	}
+	explanation, err := service.Offline(tree).ExplainRequest(c.Domain, &request)
 	if err != nil {
 		return err
 	}
-	return out.report(c.jsonFlag, requestResult{tree.ExplainRequest(domain.Name, &request)})
+	return out.report(c.jsonFlag, requestResult{explanation.RequestExplanation})
 }
 
 type explainResult struct{ descriptors.Explanation }

@@ -9,6 +9,7 @@ import (
 	"net/http/pprof"
 
 	"rls/internal/access"
+	"rls/internal/clients"
 	"rls/internal/service"
 	"rls/internal/telemetry"
 )
@@ -19,6 +20,7 @@ var pageFiles embed.FS
 // Options configure the handler.
 type Options struct {
 	Service *service.Service
+	Clients *clients.Registry
 	Metrics *telemetry.Metrics
 	Access  access.Policy
 	// State is called each time the status page refreshes.

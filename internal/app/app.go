@@ -15,9 +15,11 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"rls/internal/clients"
 	"rls/internal/compat"
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
+	"rls/internal/penalty"
 	"rls/internal/server"
 	"rls/internal/service"
 	"rls/internal/telemetry"
@@ -42,13 +44,15 @@ type Process struct {
 
 // app holds the parts of a running server.
 type app struct {
-	opts     Options
-	process  Process
-	token    string
-	metrics  *telemetry.Metrics
-	limiter  *limiter.Limiter
-	service  *service.Service
-	reloader *reloader
+	opts      Options
+	process   Process
+	token     string
+	metrics   *telemetry.Metrics
+	limiter   *limiter.Limiter
+	clients   *clients.Registry
+	penalties *penalty.Enforcer
+	service   *service.Service
+	reloader  *reloader
 }
 
 // Run serves until ctx ends or a port fails, and then lets the open calls finish. It returns nil after an
@@ -87,13 +91,15 @@ func Run(ctx context.Context, opts Options, process Process) error {
 	if err != nil {
 		return err
 	}
-	counters, err := openLimiter(&opts, metrics, log)
+	counters, records, err := openLimiter(&opts, metrics, log)
 	if err != nil {
 		return err
 	}
 	defer counters.Close()
 
 	a := &app{opts: opts, process: process, token: token, metrics: metrics, limiter: counters}
+	stopRecords := a.startRecords(backgroundCtx, records)
+	defer stopRecords()
 	a.service = a.newService(tracing)
 	a.reloader = &reloader{service: a.service, metrics: metrics, log: log, sourceName: source.name()}
 	source.start(backgroundCtx, a.reloader.apply)
@@ -107,6 +113,8 @@ func (a *app) newService(tracing trace.TracerProvider) *service.Service {
 	answers := a.opts.Answers
 	opts := service.Options{
 		Limiter:         a.limiter,
+		Clients:         a.clients,
+		Penalties:       a.penalties,
 		Metrics:         a.metrics,
 		Log:             a.process.Log,
 		ShadowMode:      answers.ShadowMode,

@@ -4,14 +4,14 @@ import "rls/internal/admin"
 
 // ready reports whether the server should receive calls.
 //
-// A server whose store has never worked, or that has never had all of its limits, is not ready, so that the
+// A server whose store has never worked, or that has never had all of its limits and records, is not ready, so that the
 // mistake stops a rollout. A later outage does not make it unready by default, because on_store_error can
 // take effect only if Envoy keeps calling.
 func (a *app) ready() bool {
 	opts := a.opts.Lifecycle
 	tree := a.service.Tree()
 	switch {
-	case !a.limiter.HasWorked(), opts.HealthyNeedsStore && a.limiter.Err() != nil:
+	case !a.limiter.HasWorked(), !a.clients.Ready(), opts.HealthyNeedsStore && a.limiter.Err() != nil:
 		return false
 	case opts.HealthyNeedsDomain && (tree == nil || len(tree.Domains) == 0):
 		return false

@@ -68,7 +68,7 @@ func (a *app) servePorts(srv *server.Server, ports []namedPort) {
 		case httpPort:
 			srv.ServeJSON(port.Port)
 		case adminPort:
-			srv.ServeHandler(port.Port, admin.Handler(admin.Options{Service: a.service, Metrics: a.metrics, Access: policy, State: a.state}))
+			srv.ServeHandler(port.Port, admin.Handler(admin.Options{Service: a.service, Clients: a.clients, Metrics: a.metrics, Access: policy, State: a.state}))
 		case metricsPort:
 			srv.ServeHandler(port.Port, onlyPath(a.opts.Telemetry.MetricsPath, policy.RequireLocalHost(a.metrics.Handler())))
 		}

@@ -7,6 +7,7 @@ import (
 
 	"rls/internal/limiter"
 	"rls/internal/secret"
+	"rls/internal/store"
 	"rls/internal/store/embedded"
 	"rls/internal/store/redis"
 	"rls/internal/telemetry"
@@ -15,28 +16,33 @@ import (
 // embeddedStore is the value of --redis that keeps the counters in this process.
 const embeddedStore = "embedded"
 
-// openLimiter creates the limiter, which the caller must close. Redis does not have to be reachable yet.
-func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*limiter.Limiter, error) {
+// openLimiter creates the limiter, which the caller must close, and returns it with the place for records. Redis does
+// not have to be reachable yet.
+func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*limiter.Limiter, store.ScriptRunner, error) {
 	keySecret, secretErr := readSecret(opts.Store.KeySecret, opts.Store.KeySecretFile)
 	mainConfig, mainErr := opts.Store.redisConfig("redis", opts.Redis, log)
 	perSecondConfig, perSecondErr := opts.Store.redisConfig("redis-per-second", opts.Store.RedisPerSecond, log)
 	if err := errors.Join(secretErr, mainErr, perSecondErr); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 
 	limiterOpts := limiter.Options{Secret: keySecret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
 	redisOpts := redis.Options{Prefix: opts.Store.KeyPrefix, Timeout: opts.Store.RedisTimeout, Log: log}
+	var records store.ScriptRunner
 	if mainConfig != nil {
 		log.Info("counting in Redis", "url", mainConfig.String())
-		limiterOpts.Store = redis.Open(mainConfig, redisOpts)
+		main := redis.Open(mainConfig, redisOpts)
+		limiterOpts.Store = main
+		records = main
 	} else {
-		log.Info("counting in the embedded store: counts are this process's alone, and end with it")
+		log.Info("counting in the embedded store: counts and records are this process's alone, and end with it")
 		limiterOpts.Store = embedded.New(nil)
+		records = new(embedded.Scripts)
 	}
 	if perSecondConfig != nil {
 		limiterOpts.PerSecond = redis.Open(perSecondConfig, redisOpts)
 	}
-	return limiter.New(limiterOpts), nil
+	return limiter.New(limiterOpts), records, nil
 }
 
 // redisConfig combines the URL of a flag with the password file and the TLS options. It returns nil if

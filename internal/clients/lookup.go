@@ -193,7 +193,7 @@ func (l *Lookup) KeysWithStandings() iter.Seq2[*descriptors.Key, bool] {
 	return func(yield func(*descriptors.Key, bool) bool) {
 		for name, records := range l.keys {
 			key := l.domain.Key(name)
-			if key.HasSource() && records.hasStandings() && !yield(key, records.bans.Load() > 0) {
+			if key.IsSupplied() && records.hasStandings() && !yield(key, records.bans.Load() > 0) {
 				return
 			}
 		}

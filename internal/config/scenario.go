@@ -40,11 +40,13 @@ const (
 	Unmatched Verdict = "unmatched"
 )
 
-// Step is one of three things: a wait if Wait is set, a release of the latest token if Release is set, or
-// otherwise a call.
+// Step is a wait if Wait is set, a release of the latest token if Release is set, a change of a record if Record is
+// set, or otherwise a call.
 type Step struct {
 	At   descriptors.Position
 	Wait time.Duration
+
+	Record *RecordStep
 
 	Release         bool
 	Status, Details string
@@ -72,7 +74,7 @@ var (
 	waitFields     = &allowedFields{what: "a step", names: []string{"wait"}}
 	releaseFields  = &allowedFields{what: "a step", names: []string{"release", "details"}}
 	callFields     = &allowedFields{what: "a step", names: []string{
-		"call", "request", "wait", "release", "domain", "times", "cost", "own_cost", "refund", "expect", "remaining", "retry_after", "denied_by",
+		"call", "request", "wait", "release", "set", "ban", "unban", "domain", "times", "cost", "own_cost", "refund", "expect", "remaining", "retry_after", "denied_by",
 	}}
 	requestFields = &allowedFields{what: "a step", names: append([]string{"address", "headers", "claims", "body"}, callFields.names...)}
 
@@ -165,6 +167,8 @@ func (d *decoder) step(item *yaml.Node, defaultDomain string) Step {
 	case fs.get("release").present():
 		d.strictMapping(item, releaseFields)
 		return Step{At: at, Release: true, Status: d.text(fs.get("release")), Details: d.text(fs.get("details"))}
+	case fs.get("set").present(), fs.get("ban").present(), fs.get("unban").present():
+		return Step{At: at, Domain: cmp.Or(d.text(fs.get("domain")), defaultDomain), Record: d.recordStep(item, fs)}
 	case fs.get("request").present():
 		d.strictMapping(item, requestFields)
 		return d.callStep(item, fs, defaultDomain)
@@ -177,7 +181,7 @@ func (d *decoder) step(item *yaml.Node, defaultDomain string) Step {
 func (d *decoder) waitTime(f field) time.Duration {
 	wait, err := str2duration.ParseDuration(strings.ReplaceAll(d.text(f), " ", ""))
 	if err != nil || wait <= 0 {
-		d.errorf(f.value, "wait must be a time such as 500ms, 59s, 1h30m or 7d, not %s", describeYAML(f.value))
+		d.errorf(f.value, "%s must be a time such as 500ms, 59s, 1h30m or 7d, not %s", f.name, describeYAML(f.value))
 	}
 	return wait
 }
@@ -202,7 +206,7 @@ func (d *decoder) callStep(item *yaml.Node, fs fields, defaultDomain string) Ste
 		step.Request = d.request(fs)
 	}
 	if (step.Call == nil) == (step.Request == nil) {
-		d.errorf(item, "a step needs exactly one of request, call, wait and release")
+		d.errorf(item, "a step needs exactly one of request, call, wait, release, set, ban and unban")
 	}
 	return step
 }

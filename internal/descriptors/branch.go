@@ -84,6 +84,9 @@ func (n *Node) Add(child *Node) (duplicate *Node) {
 		return duplicate
 	}
 	b.size++
+	if child.Value == UnreadableValue {
+		n.Domain.countsUnreadable[child.Key] = true
+	}
 	n.Children = append(n.Children, child)
 	if strings.Contains(child.Key, "*") && child.Regex == nil {
 		n.wildcardKeys = append(n.wildcardKeys, wildcardKey{node: child, glob: parseGlob(child.ReferenceName())})

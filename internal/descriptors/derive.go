@@ -56,6 +56,10 @@ type Refusal struct {
 	Key *Key
 }
 
+// AppliesTo reports whether there is a refusal that stands. An exempt request is admitted with an unreadable value,
+// because no limit applies to it anyway. A path that is refused is refused to all.
+func (r Refusal) AppliesTo(isExempt bool) bool { return r.Reason != "" && (r.Key == nil || !isExempt) }
+
 // Name names the refusal in denied_by.
 func (r Refusal) Name() string {
 	if r.Key != nil {
@@ -96,7 +100,13 @@ type Skip struct {
 
 // Reset empties the derivation, and drops its references to the request and the tree.
 func (x *Derivation) Reset() {
-	*x = Derivation{Descriptors: emptied(x.Descriptors), Skipped: emptied(x.Skipped), entries: emptied(x.entries), walk: x.walk.emptied()}
+	x.Next()
+	x.entries = emptied(x.entries)
+}
+
+// Next is like Reset, but the entries of the descriptors so far stay valid.
+func (x *Derivation) Next() {
+	*x = Derivation{Descriptors: emptied(x.Descriptors), Skipped: emptied(x.Skipped), entries: x.entries, walk: x.walk.emptied()}
 }
 
 // emptied returns a slice with no items that refers to nothing. It reuses the memory of s unless that is large,
@@ -178,7 +188,6 @@ func (x *Derivation) mergeReadings(all readingSet) {
 }
 
 // Supplied returns the value that the request has for a key, whether or not a rule uses it. It must follow Derive.
-// A parameter or an attribute has a value only where the descriptors have one, so those are absent here.
 func (x *Derivation) Supplied(key *Key) Value {
 	if key.From.Kind == FromBody {
 		// A field that no rule needs on this route has not been read.

@@ -36,7 +36,7 @@ func (t *Tree) ExplainRequest(d *Domain, derivation *Derivation) RequestExplanat
 		x.Skipped = append(x.Skipped, skip.String())
 	}
 	switch {
-	case derivation.Refusal.Reason != "" && !derivation.IsExempt():
+	case derivation.Refusal.AppliesTo(derivation.IsExempt()):
 		x.Refused = derivation.Refusal.Message()
 	case len(x.Descriptors) > 0:
 	case !d.HasRoutes():

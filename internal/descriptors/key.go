@@ -38,6 +38,9 @@ func (k *Key) HasSource() bool { return k.From.Kind != "" }
 // IsAttribute reports whether the key takes its value from a client's record.
 func (k *Key) IsAttribute() bool { return k.From.Kind == FromRecord }
 
+// IsSupplied reports whether a request has a value for the key whichever rules it reaches.
+func (k *Key) IsSupplied() bool { return k.HasSource() && k.From.Kind != FromParam && !k.IsAttribute() }
+
 // undeclaredKey stands in for a key that no file declares.
 var undeclaredKey Key
 

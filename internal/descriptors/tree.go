@@ -114,14 +114,16 @@ type Domain struct {
 	// Version differs between domains that were loaded from different text.
 	Version string
 
-	keys          map[string]*Key
-	bodyFields    []bodyField
-	hasAttributes bool
+	keys       map[string]*Key
+	bodyFields []bodyField
+	// countsUnreadable has the keys of which some node names the value unreadable.
+	countsUnreadable map[string]bool
+	hasAttributes    bool
 }
 
 // NewDomain returns a domain with no rules.
 func NewDomain(name string, at Position, settings *Settings) *Domain {
-	d := &Domain{Name: name, keys: map[string]*Key{}}
+	d := &Domain{Name: name, keys: map[string]*Key{}, countsUnreadable: map[string]bool{}}
 	d.Root = &Node{Domain: d, At: at, Settings: settings}
 	d.DeclareKey(Key{Name: AddressKey, Type: DefaultIP, From: Source{Kind: FromAddress}})
 	return d
@@ -145,6 +147,9 @@ func (d *Domain) Key(name string) *Key { return cmp.Or(d.keys[name], &undeclared
 
 // KeyType returns the type of a key, or the zero KeyType if it has none.
 func (d *Domain) KeyType(key string) KeyType { return d.Key(key).Type }
+
+// CountsUnreadable reports whether some node of a key names the value unreadable, and so counts what would be denied.
+func (d *Domain) CountsUnreadable(key string) bool { return d.countsUnreadable[key] }
 
 // KeysWithSource returns the names of the keys that take their values from requests, sorted.
 func (d *Domain) KeysWithSource() []string {

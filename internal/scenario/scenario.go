@@ -8,14 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"rls/internal/clients"
 	"rls/internal/config"
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
+	"rls/internal/penalty"
 	"rls/internal/service"
 	"rls/internal/store/embedded"
 	"rls/internal/telemetry"
@@ -47,10 +50,12 @@ func Run(ctx context.Context, tree *descriptors.Tree, scenarios []config.Scenari
 }
 
 type run struct {
-	service *service.Service
-	tree    *descriptors.Tree
-	now     atomic.Int64 // Unix milliseconds
-	token   string
+	service   *service.Service
+	tree      *descriptors.Tree
+	registry  *clients.Registry
+	penalties *penalty.Enforcer
+	now       atomic.Int64 // Unix milliseconds
+	token     string
 }
 
 func runOne(ctx context.Context, tree *descriptors.Tree, metrics *telemetry.Metrics, s config.Scenario) *Failure {
@@ -59,7 +64,14 @@ func runOne(ctx context.Context, tree *descriptors.Tree, metrics *telemetry.Metr
 	clock := func() time.Time { return time.UnixMilli(r.now.Load()) }
 	counters := limiter.New(limiter.Options{Store: embedded.New(clock), Clock: clock, Timeout: time.Minute})
 	defer counters.Close()
-	r.service = service.New(service.Options{Limiter: counters, Metrics: metrics})
+	records := new(embedded.Scripts)
+	defer records.Close()
+	r.registry = clients.New(clients.Options{Store: records, Clock: clock})
+	if err := r.registry.Sync(ctx); err != nil {
+		return &Failure{At: s.At, Wanted: "a store for records", Got: err.Error()}
+	}
+	r.penalties = penalty.New(counters, r.registry, nil)
+	r.service = service.New(service.Options{Limiter: counters, Metrics: metrics, Clients: r.registry, Penalties: r.penalties})
 	r.service.SetTree(tree)
 
 	for _, step := range s.Steps {
@@ -67,6 +79,8 @@ func runOne(ctx context.Context, tree *descriptors.Tree, metrics *telemetry.Metr
 		switch {
 		case step.Wait > 0:
 			r.now.Add(step.Wait.Milliseconds())
+		case step.Record != nil:
+			failure = r.changeRecord(ctx, step)
 		case step.Release:
 			failure = r.release(ctx, step)
 		default:
@@ -151,13 +165,20 @@ func (r *run) call(ctx context.Context, step config.Step) *Failure {
 	return compareDetails(step, last)
 }
 
+// whyUnmatched returns "" if the request, or each descriptor, reaches a rule or is denied without one.
 func (r *run) whyUnmatched(domain string, step config.Step) string {
+	why := func(x service.Explanation, err error) string {
+		if err != nil {
+			return strings.TrimPrefix(err.Error(), service.ErrBadRequest.Error()+": ")
+		}
+		return x.Why
+	}
 	if step.Request != nil {
-		return r.tree.ExplainRequest(domain, step.Request).Why
+		return why(r.service.ExplainRequest(domain, step.Request))
 	}
 	for _, entries := range step.Call {
-		if x := r.tree.Explain(domain, entries); x.Rule == nil {
-			return x.Why
+		if reason := why(r.service.ExplainCall(domain, entries)); reason != "" {
+			return reason
 		}
 	}
 	return ""
@@ -186,8 +207,12 @@ func (r *run) repeat(ctx context.Context, req *service.Request, times int) (last
 	for range times - 1 {
 		group.Go(func() error { return decide(new(service.Answer)) })
 	}
+	err = group.Wait()
+	// A test sees at once a ban that a replica imposes a moment after the denial that earns it.
+	r.penalties.Flush(ctx)
 	last = new(service.Answer)
-	err = errors.Join(group.Wait(), decide(last))
+	err = errors.Join(err, decide(last))
+	r.penalties.Flush(ctx)
 	if last.ReleaseToken != "" {
 		r.token = last.ReleaseToken
 	}

@@ -16,7 +16,7 @@ func (d *decision) addChecks(t *target) {
 		c := &t.counters[i]
 		check := limiter.Check{
 			Key:       c.key,
-			Limit:     limiterLimit(c.limit, t.settings),
+			Limit:     anchored(limiterLimit(c.limit, t.settings), t.anchor),
 			Cost:      cost,
 			Kind:      kind,
 			Role:      d.roleOf(t),

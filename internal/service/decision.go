@@ -4,11 +4,13 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"rls/internal/clients"
 	"rls/internal/descriptors"
 	"rls/internal/envoy/facts"
 	"rls/internal/limiter"
@@ -42,6 +44,11 @@ type decision struct {
 	// refusal, if it has a reason, denies the call before anything is counted. refused is its descriptor's status.
 	refusal descriptors.Refusal
 	refused *Status
+
+	records clients.Lookup
+	// standing has the bans and exemptions of the call's values. banned is the status of a descriptor that has a ban.
+	standing clients.Standing
+	banned   *Status
 }
 
 // source is a descriptor to match: one that the caller sent, or one that was derived from a request's facts.
@@ -65,6 +72,8 @@ type target struct {
 	settings *descriptors.Settings
 	counters []counter
 	shadow   bool
+	// anchor, if not zero, is where the client's fixed windows count from.
+	anchor time.Time
 	// secondary is set if an earlier target has the same descriptor, and has counted its cost in the metrics.
 	secondary bool
 	// status is the target's own outcome. The answer has one status for all the targets of a descriptor.
@@ -91,6 +100,7 @@ func (s *Service) newDecision(live *limits, req *Request, answer *Answer) *decis
 	d.Service = s
 	d.live = live
 	d.domain = live.tree.Domain(req.Domain)
+	d.records.Open(s.opts.Clients, d.domain)
 	d.req = req
 	d.answer = answer
 	return d
@@ -103,7 +113,8 @@ func (d *decision) recycle() {
 		d.derivation.Reset()
 		derivations.Put(d.derivation)
 	}
-	*d = decision{targets: d.targets, call: d.call, identity: d.identity}
+	d.records.Close()
+	*d = decision{targets: d.targets, call: d.call, identity: d.identity, records: d.records}
 	decisions.Put(d)
 }
 
@@ -121,6 +132,9 @@ func (d *decision) addTarget(from source, rule *descriptors.Node, settings *desc
 	d.targets = slices.Grow(d.targets, 1)[:len(d.targets)+1]
 	t := &d.targets[len(d.targets)-1]
 	*t = target{source: from, rule: rule, settings: settings, counters: t.counters[:0]}
+	if !d.records.IsEmpty() {
+		t.anchor = d.records.Anchor(from.entries)
+	}
 	return t
 }
 

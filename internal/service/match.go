@@ -25,16 +25,32 @@ func (d *decision) match() {
 		case facts.IsDescriptor(desc.Entries):
 			d.matchRequest(d.facts.Read(d.domain, desc.Entries), from)
 		default:
-			d.matchDescriptor(from, desc.HasOverride && desc.Override.Valid())
+			d.matchHandWritten(from)
 		}
 	}
 
+	d.exempt = d.exempt || d.standing.Exempt
 	if d.exempt {
 		d.dropTargets()
 	}
 	d.dropReplaced()
 	// In quota mode, as in envoyproxy/ratelimit, a descriptor with no limit is a quota that always has room.
 	d.enforceNothing = d.opts.QuotaMode && d.unmatched
+}
+
+// matchHandWritten matches a descriptor that the caller sent, with the keys from records filled in.
+func (d *decision) matchHandWritten(from source) {
+	d.addStandings(from)
+	hasOwnLimit := from.descriptor.HasOverride && from.descriptor.Override.Valid()
+	if d.domain.HasAttributes() && !hasOwnLimit {
+		x := d.newDerivation()
+		d.domain.Complete(from.entries, x)
+		if len(x.Descriptors) > 0 {
+			d.matchDerived(x, from)
+			return
+		}
+	}
+	d.matchDescriptor(from, hasOwnLimit)
 }
 
 func (d *decision) matchDescriptor(from source, hasOwnLimit bool) {
@@ -73,7 +89,7 @@ func (d *decision) addRule(from source, rule *descriptors.Node) {
 				enforced = d.addTarget(from, rule, rule.Settings)
 				enforced.shadow = rule.Shadow
 			}
-			d.addCounter(enforced, limit)
+			d.addCounter(enforced, d.records.Limit(from.entries, rule, limit))
 		}
 	}
 	for i := range rule.Limits {
@@ -81,7 +97,7 @@ func (d *decision) addRule(from source, rule *descriptors.Node) {
 			t := d.addTarget(from, rule, rule.Settings)
 			t.shadow = true
 			t.secondary = len(d.targets) > firstTarget+1
-			d.addCounter(t, limit)
+			d.addCounter(t, d.records.Limit(from.entries, rule, limit))
 		}
 	}
 }

@@ -64,3 +64,16 @@ func (s *Service) recordFailure(ctx context.Context, err error) {
 		s.opts.Metrics.CountUndecided(telemetry.StoreFailed)
 	}
 }
+
+func (s *Service) recordsState() telemetry.RecordsState {
+	var state telemetry.RecordsState
+	if registry := s.opts.Clients; registry != nil {
+		state.InStep = registry.Err() == nil
+		state.Parts = registry.Size()
+	}
+	if penalties := s.opts.Penalties; penalties != nil {
+		state.Penalties = penalties.Imposed.Load()
+		state.DroppedDenials = penalties.Dropped.Load()
+	}
+	return state
+}

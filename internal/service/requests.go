@@ -17,24 +17,38 @@ func (d *decision) matchRequest(request *descriptors.Request, from source) {
 	if !d.domain.HasRoutes() {
 		d.warnOfNoRoutes("no node of the domain has requests")
 	}
-	if d.derivation == nil {
-		d.derivation = derivations.Get().(*descriptors.Derivation)
-	} else {
-		// The targets of an earlier descriptor still point into the last one.
-		d.derivation = new(descriptors.Derivation)
-	}
 	d.answer.ForFacts = true
-	d.domain.Derive(request, d.derivation)
-	if refusal := d.derivation.Refusal; refusal.Reason != "" {
-		d.refusal = refusal
+	x := d.newDerivation()
+	d.domain.Derive(request, x)
+	for _, source := range addRequestStandings(&d.records, d.domain, x, &d.standing) {
+		d.reportMissingSource(source)
+	}
+	d.noteBan(from)
+	if x.Refusal.Reason != "" {
+		d.refusal = x.Refusal
 		d.refused = from.reported
 	}
-	for _, skip := range d.derivation.Skipped {
+	for _, skip := range x.Skipped {
 		if skip.Reason == descriptors.SkippedUnavailable {
 			d.reportMissingSource(skip.Key.From)
 		}
 	}
-	for _, derived := range d.derivation.Descriptors {
+	d.matchDerived(x, from)
+}
+
+// newDerivation returns an empty derivation. The entries of earlier ones stay valid, since targets point into them.
+func (d *decision) newDerivation() *descriptors.Derivation {
+	if d.derivation == nil {
+		d.derivation = derivations.Get().(*descriptors.Derivation)
+	} else {
+		d.derivation.Next()
+	}
+	d.derivation.Attributes = &d.records
+	return d.derivation
+}
+
+func (d *decision) matchDerived(x *descriptors.Derivation, from source) {
+	for _, derived := range x.Descriptors {
 		if d.matchCount > MaxDescriptors {
 			return
 		}
@@ -61,9 +75,8 @@ func (d *decision) reportMissingSource(source descriptors.Source) {
 	}
 }
 
-// isRefused reports whether the call is denied without being counted. An exemption admits a request that has an
-// unreadable value, because no limit applies to it anyway. A path that is refused reaches no exemption.
-func (d *decision) isRefused() bool { return d.refusal.Reason != "" && !d.exempt }
+// isRefused reports whether the call is denied without being counted.
+func (d *decision) isRefused() bool { return d.refusal.AppliesTo(d.exempt) }
 
 // refuse denies the call. There is no Retry-After, because the same request would be refused again.
 func (d *decision) refuse() {

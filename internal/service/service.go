@@ -15,8 +15,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
+	"rls/internal/clients"
 	"rls/internal/descriptors"
 	"rls/internal/limiter"
+	"rls/internal/penalty"
 	"rls/internal/telemetry"
 )
 
@@ -41,6 +43,9 @@ type Options struct {
 	Limiter *limiter.Limiter
 	Metrics *telemetry.Metrics
 	Log     *slog.Logger
+	// Clients and Penalties are nil where no client has a record.
+	Clients   *clients.Registry
+	Penalties *penalty.Enforcer
 	// Tracer, if not nil, gets a span for each decision that asks the store.
 	Tracer trace.Tracer
 
@@ -74,6 +79,7 @@ func New(opts Options) *Service {
 	opts.HeaderNames = cmp.Or(opts.HeaderNames, DefaultHeaderNames)
 	s := &Service{opts: opts, noRoutesWarning: rate.Sometimes{Interval: 10 * time.Minute}}
 	opts.Metrics.WatchStore(s.storeState)
+	opts.Metrics.Records.Watch(s.recordsState)
 	return s
 }
 
@@ -107,6 +113,10 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 		s.opts.Metrics.ServiceErrors.Add(1)
 		return fmt.Errorf("%w: the routes derive more than %d descriptors", ErrBadRequest, MaxDescriptors)
 	}
+	if d.isBanned() {
+		d.denyBanned()
+		return nil
+	}
 	if d.isRefused() {
 		d.refuse()
 		return nil
@@ -123,6 +133,7 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 	} else {
 		d.answerFromResults()
 		d.recordResults()
+		d.countPenalties()
 	}
 	if s.opts.DynamicMetadata {
 		answer.Metadata = d.metadata()

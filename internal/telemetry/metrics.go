@@ -65,6 +65,7 @@ type Metrics struct {
 	Panics   atomic.Uint64
 	Activity Activity
 	Requests Requests
+	Records  Records
 
 	BodyReader BodyReader
 

@@ -51,6 +51,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	collectLoads(out, totals.Loads)
 	collectMatching(out, rules, totals.UnknownDomains)
 	c.Requests.collect(out)
+	c.Records.collect(out)
 	c.BodyReader.collect(out)
 	c.collectFailures(out)
 	if c.storeState != nil {
