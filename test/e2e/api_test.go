@@ -64,7 +64,7 @@ func TestAPI(t *testing.T) {
 
 func TestOneTrustedHop(t *testing.T) {
 	e := startEdge(t, changes{envoy: []string{"xff_num_trusted_hops: 0", "xff_num_trusted_hops: 1"}})
-	behind := func(list string) visitor { return e.visitor(1, "X-Forwarded-For: "+list, "Authorization: Bearer "+e.app.Token("u", "")) }
+	behind := func(list string) visitor { return e.visitor(1, "X-Forwarded-For: "+list) }
 	behind("192.0.2.1").passes(10, 11, http.StatusOK, "GET /api/items", "")
 	for _, same := range []string{"198.51.100.9, 192.0.2.1", "::ffff:192.0.2.1"} {
 		behind(same).send("GET /api/items", "").want(t, http.StatusTooManyRequests)
@@ -72,11 +72,11 @@ func TestOneTrustedHop(t *testing.T) {
 	behind("192.0.2.1, 192.0.2.2").send("GET /api/items", "").want(t, http.StatusOK)
 
 	// An IPv6 client is its /64.
-	for i := range 5 {
-		behind(fmt.Sprint("2001:db8::", i+1)).send("GET /auth/v1/reauthenticate", "").want(t, http.StatusOK)
+	for i := range 10 {
+		behind(fmt.Sprint("2001:db8::", i+1)).send("GET /api/items", "").want(t, http.StatusOK)
 	}
-	behind("2001:db8::ffff").send("GET /auth/v1/reauthenticate", "").want(t, http.StatusTooManyRequests)
-	behind("2001:db8:0:1::1").send("GET /auth/v1/reauthenticate", "").want(t, http.StatusOK)
+	behind("2001:db8::ffff").send("GET /api/items", "").want(t, http.StatusTooManyRequests)
+	behind("2001:db8:0:1::1").send("GET /api/items", "").want(t, http.StatusOK)
 }
 
 // Envoy fails open by default, so a call that an odd byte could make fail would lift all its limits.
