@@ -36,12 +36,13 @@ func (f *follower) sync(ctx context.Context) error {
 		err = f.catchUp(ctx)
 	}
 	// The sizes differ if the hash was evicted or edited, or a failover made a scan miss fields.
-	if err == nil && f.storedSize != f.Size()+len(f.damaged) && time.Since(f.lastRecheck) > recheckInterval {
-		f.lastRecheck = time.Now()
+	if err == nil && f.storedSize != f.Size()+len(f.damaged) && f.Now().Sub(f.lastRecheck).Abs() > recheckInterval {
+		f.lastRecheck = f.Now()
 		err = errLost
 	}
-	if errors.Is(err, errLost) {
-		f.inStep = false
+	// A full read loses its own position too, if the first record is written or Redis fails during it.
+	const maxReads = 3
+	for reads := 0; reads < maxReads && errors.Is(err, errLost); reads++ {
 		err = f.reconcile(ctx)
 		f.inStep = err == nil
 	}
@@ -87,14 +88,14 @@ func (f *follower) reconcile(ctx context.Context) error {
 }
 
 func (f *follower) readAll(ctx context.Context) error {
-	p, err := f.storage.scan(ctx, "", "0")
+	p, err := f.storage.scan(ctx, "", "0", f.Size())
 	f.position = p.position
 	for err == nil {
 		f.merge(p.items)
 		if p.isLast {
 			break
 		}
-		p, err = f.storage.scan(ctx, p.position, p.detail)
+		p, err = f.storage.scan(ctx, p.position, p.detail, f.Size())
 	}
 	if err != nil {
 		return err

@@ -23,9 +23,17 @@ local function revision_of(value)
   return value and tonumber(string.sub(value, 1, REVISION_LENGTH)) or 0
 end
 
--- changes is a list of fields and values.
+local time = call('TIME')
+local now = tonumber(time[1]) * 1000000 + tonumber(time[2])
+
+-- changes is a list of fields and values. Each entry starts with its time in microseconds.
 local function append_to_log(changes)
-  call('XADD', log, 'MAXLEN', LOG_LENGTH, '*', unpack(changes))
+  call('XADD', log, 'MAXLEN', LOG_LENGTH, '*', 'at', string.format('%d', now), unpack(changes))
+end
+
+-- An entry's id alone is not enough. After a failover, another entry can get the id of one that was lost.
+local function position_of(entry)
+  return entry and entry[1] .. '/' .. entry[2][2] or ''
 end
 
 local function store(changes)
@@ -35,21 +43,19 @@ local function store(changes)
   return {}
 end
 
--- Returns the entries from a position on, or nil if the log no longer has that position. A reader that has no
--- position yet needs the log from its very first entry.
+-- Returns the entries after a position, or nil if the log no longer has that position. The empty position is that
+-- of a Redis with no records at all.
 local function entries_from(position, count)
-  if position == '' then
-    if call('XLEN', log) >= LOG_LENGTH then return nil end
-    return call('XRANGE', log, '-', '+', 'COUNT', count)
-  end
-  local entries = call('XRANGE', log, position, '+', 'COUNT', count + 1)
-  if #entries == 0 or entries[1][1] ~= position then return nil end
+  if position == '' then return call('HLEN', parts) + call('XLEN', log) == 0 and {} or nil end
+  local id = string.match(position, '^[^/]*')
+  local entries = call('XRANGE', log, id, '+', 'COUNT', count + 1)
+  if position_of(entries[1]) ~= position then return nil end
   table.remove(entries, 1)
   return entries
 end
 
-local function append_all(reply, list)
-  for i = 1, #list do reply[#reply + 1] = list[i] end
+local function append_all(reply, list, first)
+  for i = first or 1, #list do reply[#reply + 1] = list[i] end
   return reply
 end
 
@@ -60,25 +66,26 @@ if action == 'follow' then
   if not entries then return {'lost'} end
   local reply = {#entries < ENTRIES and 'end' or 'more', position, string.format('%d', call('HLEN', parts))}
   for _, entry in ipairs(entries) do
-    reply[2] = entry[1]
-    append_all(reply, entry[2])
+    reply[2] = position_of(entry)
+    append_all(reply, entry[2], 3)
   end
   return reply
 end
 
 if action == 'scan' then
   if ARGV[2] ~= '' and not entries_from(ARGV[2], 0) then return {'lost'} end
+  -- A reader needs a position in the log as soon as there are records, here or in its own copy.
+  if call('XLEN', log) == 0 and (ARGV[4] ~= '0' or call('HLEN', parts) > 0) then append_to_log({}) end
   local newest = call('XREVRANGE', log, '+', '-', 'COUNT', 1)[1]
   local page = call('HSCAN', parts, ARGV[3], 'COUNT', 1000)
-  return append_all({page[1] == '0' and 'end' or 'more', newest and newest[1] or '', page[1]}, page[2])
+  return append_all({page[1] == '0' and 'end' or 'more', position_of(newest), page[1]}, page[2])
 end
 
 local changes = {}
 
 if action == 'write' then
   -- The clock makes a revision higher than those which Redis has lost. The other two keep it rising if the clock steps back.
-  local time = call('TIME')
-  local revision = math.max(tonumber(time[1]) * 1000000 + tonumber(time[2]), revision_of(ARGV[2]) + 1)
+  local revision = math.max(now, revision_of(ARGV[2]) + 1)
   for i = 3, #ARGV, 2 do
     revision = math.max(revision, revision_of(call('HGET', parts, ARGV[i])) + 1)
   end

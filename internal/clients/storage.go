@@ -5,6 +5,7 @@ import (
 	_ "embed" // for the script
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"rls/internal/store"
@@ -65,9 +66,9 @@ func (s storage) follow(ctx context.Context, position string) (page, error) {
 }
 
 // scan returns a page of the hash, with the stream's newest position. It fails if the stream has lost the position
-// that the last page came with.
-func (s storage) scan(ctx context.Context, lastPosition, cursor string) (page, error) {
-	return s.read(ctx, "scan", lastPosition, cursor)
+// that the last page came with. ownSize is the number of parts that the replica has.
+func (s storage) scan(ctx context.Context, lastPosition, cursor string, ownSize int) (page, error) {
+	return s.read(ctx, "scan", lastPosition, cursor, strconv.Itoa(ownSize))
 }
 
 // write gives the items a revision above the one given, and stores them.

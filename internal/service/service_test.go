@@ -365,7 +365,7 @@ keys: {xff: {type: ip, trusted_hops: 2}}
 descriptors: [{key: xff, rate_limits: [{unit: minute, requests_per_unit: 2}, {unit: day, requests_per_unit: 9}]}]`)
 	client, typed := desc("xff=192.0.2.1,10.0.0.1"), desc("xff=192.0.2.1").Entries
 	r.repeat(20, client)
-	if got, err := r.Inspect(t.Context(), "d", typed); err != nil || fmt.Sprint(got.Limits) != "[{2 per minute 2 0 60} {9 per day 2 7 86400}]" {
+	if got, err := r.Inspect(t.Context(), "d", typed); err != nil || fmt.Sprint(got.Limits) != "[{ 2 per minute 2 0 60} { 9 per day 2 7 86400}]" {
 		t.Errorf("got %v, %v", got.Limits, err)
 	}
 	if top := r.opts.Metrics.Activity.MostDenied(5); len(top) != 1 || top[0].Count != 18 || top[0].Entries[0] != typed[0] {

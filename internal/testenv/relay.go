@@ -81,7 +81,8 @@ func (r *Relay) relayCommands(client, server net.Conn, countingScriptSent *atomi
 		}
 		command := buffer[:n]
 		isScript := bytes.Contains(command, []byte("\r\nevalsha\r\n"))
-		countingScriptSent.Store(isScript && !bytes.Contains(command, []byte(`"probe"`)))
+		isBackground := bytes.Contains(command, []byte(`"probe"`)) || bytes.Contains(command, []byte("{clients}"))
+		countingScriptSent.Store(isScript && !isBackground)
 		switch {
 		case r.RefuseUndeclaredKeys.Load() && scriptWithoutKeys.Match(command):
 			_, err = client.Write([]byte("-ERR a script must declare its keys\r\n"))

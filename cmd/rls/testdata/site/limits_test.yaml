@@ -20,3 +20,16 @@ tests:
   - name: a request that reaches no rule
     steps:
       - request: POST /items/1/buy
+  - name: records, bans and penalties
+    steps:
+      - {set: tenant=7, limit: {daily: 4}, for: 1h}
+      - {request: /v1/a, claims: {org: 7}, remaining: 3}
+      - {ban: remote_address=192.0.2.0/24, for: 10m}
+      - {request: /anything, expect: denied, denied_by: ban, retry_after: 600}
+      - {set: remote_address=192.0.2.2, exempt: true}
+      - {request: /v1/a, claims: {org: 7}, address: 192.0.2.2, times: 9}
+      - unban: remote_address=192.0.2.0/24
+      - {request: /anything, expect: unmatched}
+  - name: a mistake in a record
+    steps:
+      - {set: tenant=7, limit: dayly=4}
