@@ -43,7 +43,7 @@ type RuleDefaults struct {
 	Algorithm       descriptors.Algorithm `default:"${algorithm}" enum:"sliding,fixed,token_bucket" help:"Rate limiting algorithm: ${enum}."`
 	ResponseHeaders bool                  `help:"Add RateLimit-Limit, -Remaining and -Reset to every answer."`
 	RetryAfter      bool                  `default:"true" negatable:"" help:"Add Retry-After to denials."`
-	OnStoreError    descriptors.Policy    `default:"${on_store_error}" enum:"error,allow,deny" help:"What to answer when Redis fails: ${enum}."`
+	OnStoreError    descriptors.Policy    `default:"${on_store_error}" enum:"error,allow,deny,local" help:"What to answer when Redis fails: ${enum}."`
 	Cost            descriptors.Cost      `default:"" enum:",postpaid,prepaid,calendar" placeholder:"MODE" help:"How a descriptor's own cost is counted: postpaid, prepaid or calendar. The default is postpaid, or calendar with --xds and when rls is started as envoyproxy/ratelimit."`
 	IPv6Prefix      ipv6Prefix            `name:"ipv6-prefix" env:"RLS_IPV6_PREFIX" default:"${ipv6_prefix}" placeholder:"BITS" help:"Leading bits of an IPv6 address that identify one client, for keys that do not set ipv6_prefix."`
 }

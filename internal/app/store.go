@@ -7,6 +7,7 @@ import (
 
 	"rls/internal/limiter"
 	"rls/internal/secret"
+	"rls/internal/store"
 	"rls/internal/store/embedded"
 	"rls/internal/store/redis"
 	"rls/internal/telemetry"
@@ -25,6 +26,7 @@ func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*
 	}
 
 	limiterOpts := limiter.Options{Secret: keySecret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
+	limiterOpts.NewLocalStore = func() store.Store { return embedded.NewBounded(nil, limiter.MaxLocalCounters) }
 	redisOpts := redis.Options{Prefix: opts.Store.KeyPrefix, Timeout: opts.Store.RedisTimeout, Log: log}
 	if mainConfig != nil {
 		log.Info("counting in Redis", "url", mainConfig.String())

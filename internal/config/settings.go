@@ -15,7 +15,7 @@ import (
 
 var (
 	algorithms = []descriptors.Algorithm{descriptors.Sliding, descriptors.Fixed, descriptors.TokenBucket}
-	policies   = []descriptors.Policy{descriptors.PolicyError, descriptors.PolicyAllow, descriptors.PolicyDeny}
+	policies   = []descriptors.Policy{descriptors.PolicyError, descriptors.PolicyAllow, descriptors.PolicyDeny, descriptors.PolicyLocal}
 	costs      = []descriptors.Cost{descriptors.Postpaid, descriptors.Prepaid, descriptors.Calendar}
 )
 

@@ -25,6 +25,8 @@ const (
 	PolicyError Policy = "error"
 	PolicyAllow Policy = "allow"
 	PolicyDeny  Policy = "deny"
+	// PolicyLocal has each replica enforce its share of the limit, in its own memory.
+	PolicyLocal Policy = "local"
 )
 
 // Cost says how to treat a descriptor's own cost above 1. Envoy does not say whether that is asked

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"rls/internal/limiter/batch"
@@ -32,6 +33,13 @@ type attempt struct {
 	// oneKeyAtATime is set once a shard could not reach all its keys, as while a slot moves.
 	oneKeyAtATime bool
 	waiter        *waiter
+
+	// fallback is nil unless the call may be decided locally, and local is nil unless it has been.
+	fallback *fallback
+	local    *localVerdict
+	// halfFinished is set by the first of the two that an abandoned attempt waits for: the store's
+	// reply, and the caller's local decision.
+	halfFinished atomic.Bool
 }
 
 // part is the items of one shard in one round.
@@ -52,16 +60,19 @@ func (l *Limiter) ask(ctx context.Context, call *Call, now time.Time) error {
 		// The attempt keeps the call's slices, for the goroutine that will get the store's reply.
 		call.Checks = slices.Clone(call.Checks)
 		call.Verdict = a.verdictSoFar()
-		return ErrTimeout
+		defer a.finishLate()
+		return a.fallBack(call, ErrTimeout)
 	}
-	if err == nil {
+	decided := err == nil
+	if decided {
 		a.settleAndWait()
 		err = a.issueToken()
-	} else {
-		a.settleFailure(func(*item) bool { return false })
 	}
-
 	call.Verdict = a.Verdict
+	if err != nil {
+		err = a.fallBack(call, err)
+		a.settleUndecided(decided)
+	}
 	l.attempts.Put(a)
 	return err
 }
@@ -73,6 +84,11 @@ func (a *attempt) begin(ctx context.Context, call *Call, now time.Time) {
 	a.deniedOnError = call.DeniedOnError
 	a.Verdict = call.Verdict
 	a.oneKeyAtATime = false
+	a.local = nil
+	a.fallback = nil
+	if call.LocalOnError {
+		a.fallback = a.limiter.fallback.Load()
+	}
 	a.plan()
 }
 
@@ -217,7 +233,7 @@ func (a *attempt) sendRound(mode chargeMode, now time.Time) error {
 	a.splitRound()
 	// A charge can be given back only by its expiry. That takes a little longer to get, so it is
 	// left out where the call is one transaction that will stand.
-	mayGiveBack := len(a.round) < len(a.items) || len(a.parts) > 1 || a.deniedOnError
+	mayGiveBack := len(a.round) < len(a.items) || len(a.parts) > 1 || a.deniedOnError || a.fallback != nil
 	for _, it := range a.round {
 		it.op.Cost = it.cost
 		if it.op.Action != script.Charge {
@@ -318,11 +334,14 @@ func (a *attempt) readRound() error {
 	return firstErr
 }
 
-// finishLate runs when the store answers a round after the caller has stopped waiting.
+// finishLate is called twice for an abandoned attempt, in either order: when the store answers, and
+// when the caller has its verdict or its error. The second call settles.
 func (a *attempt) finishLate() {
+	if !a.halfFinished.Swap(true) {
+		return
+	}
 	defer a.limiter.abandoned.Add(-1)
 	err := a.readRound()
 	a.updateVerdict()
-	complete := err == nil && !a.selectUnpaid(false)
-	a.settleFailure(func(it *item) bool { return complete && a.survivesFailure(it) })
+	a.settleUndecided(err == nil && !a.selectUnpaid(false))
 }

@@ -71,6 +71,8 @@ type Check struct {
 	// Override says that the limit came with the request. On a token bucket, its rate does not
 	// refill the tokens that a slower limit has taken.
 	Override bool
+	// Local says that the check is counted in this process, if its call is decided locally.
+	Local bool
 	// ReleaseOn, if not empty, asks for a release token. [Limiter.Release] passes it to its caller.
 	ReleaseOn string
 }
@@ -83,6 +85,9 @@ type Call struct {
 	// must be given back. Otherwise a call that the store admits in full, but too late, keeps them,
 	// since the request may have gone through.
 	DeniedOnError bool
+	// LocalOnError asks for a local decision if the store gives none. The checks that are not Local, and
+	// that the store has not answered, then deny nothing and are not counted.
+	LocalOnError bool
 
 	// Verdict is set by [Limiter.Decide].
 	Verdict
@@ -101,7 +106,12 @@ type Verdict struct {
 	HoldsSlot bool
 	// Cached says that the denial came from the denial cache, and not from the store.
 	Cached bool
+	// StoreErr is why the call was decided locally, or nil if it was not.
+	StoreErr error
 }
+
+// Degraded reports whether the call was decided locally.
+func (v *Verdict) Degraded() bool { return v.StoreErr != nil }
 
 // Result is the outcome of a Check.
 type Result struct {
@@ -115,6 +125,6 @@ type Result struct {
 	Over  bool
 	// Charged says that Used includes the check's cost.
 	Charged bool
-	// Unknown says that the store did not answer for this check, in a call that was denied without it.
+	// Unknown says that the store did not answer for this check, in a call that was decided without it.
 	Unknown bool
 }

@@ -44,6 +44,17 @@
 // takes up to two more round trips.
 //
 // The denial cache takes a flood off the store, but may see a refund or a reset 250 ms late.
+//
+// # Without the store
+//
+// A call may ask to be decided locally if the store fails it (local.go). A second Limiter, on a store
+// in this process, then counts it against this replica's share of each limit. The guarantees above do
+// not cover such calls, except that none is charged twice.
+//
+//   - local_replicas.go learns the number of replicas, by a heartbeat on a counter.
+//   - local_waits.go remembers who was being denied, so that they stay denied.
+//   - local_unsent.go keeps the admitted hits, and adds them to the store when it is back.
+//   - local_release.go has the release tokens of local calls.
 package limiter
 
 import (
@@ -76,6 +87,8 @@ type Options struct {
 	Store store.Store
 	// PerSecond, if not nil, takes the counters whose window is one second.
 	PerSecond store.Store
+	// NewLocalStore, if not nil, makes an empty store in this process for each outage. See [Limiter.SetLocal].
+	NewLocalStore func() store.Store
 	// Secret, if not empty, makes keys an HMAC, which cannot be matched to a guessed address.
 	Secret string
 	// Timeout is how long the store gets to answer. The default is [store.DefaultTimeout].
@@ -99,6 +112,8 @@ type Limiter struct {
 	stats        stats
 	// abandoned counts the attempts whose callers have left, and which may yet add to the backlog.
 	abandoned atomic.Int64
+	// fallback is nil until SetLocal asks for one.
+	fallback atomic.Pointer[fallback]
 
 	main *backend
 	// perSecond is the same as main, unless Options.PerSecond is set.
@@ -127,6 +142,9 @@ func New(opts Options) *Limiter {
 // it closes the store. Calls that are still waiting fail.
 func (l *Limiter) Close() error {
 	deadline := time.Now().Add(l.opts.Timeout)
+	if f := l.fallback.Load(); f != nil {
+		f.close(deadline)
+	}
 	for l.isSettling() && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
 	}
@@ -143,15 +161,25 @@ func (l *Limiter) Close() error {
 // isSettling reports whether anything that must not be lost is on its way to the store.
 func (l *Limiter) isSettling() bool {
 	// An abandoned attempt adds to the backlog before it ends, so it must be looked for first.
-	if l.abandoned.Load() > 0 {
-		return true
-	}
+	return l.abandoned.Load() > 0 || l.sendableBacklog() > 0
+}
+
+// sendableBacklog is the backlog of the shards that are answering.
+func (l *Limiter) sendableBacklog() (ops int) {
 	for batcher := range l.batchers {
-		if batcher.Err() == nil && batcher.Backlog() > 0 {
-			return true
+		if batcher.Err() == nil {
+			ops += batcher.Backlog()
 		}
 	}
-	return false
+	return ops
+}
+
+// now is the time on the store's clock, as far as this process knows it.
+func (l *Limiter) now() time.Time {
+	if l.opts.Clock != nil {
+		return l.opts.Clock()
+	}
+	return time.Now()
 }
 
 // ForgetDenials empties the denial cache.
@@ -162,7 +190,8 @@ func (l *Limiter) ForgetDenials() { l.denials.clear() }
 // It returns an error if the store's help was needed and did not come in time. The call's charges
 // are then given back, except as [Call.DeniedOnError] says, and its Spent and Refund checks take effect as
 // soon as the store can take them. A call that some check denies whatever the store holds, such as
-// one with a limit of 0, never gets an error.
+// one with a limit of 0, never gets an error. With [Call.LocalOnError], there is an error only if the
+// local store fails too.
 func (l *Limiter) Decide(ctx context.Context, call *Call) error {
 	call.Verdict = Verdict{Results: call.Results[:0]}
 	if len(call.Checks) == 0 {
@@ -180,12 +209,22 @@ func (l *Limiter) Decide(ctx context.Context, call *Call) error {
 	if l.denials.get(call, askedAt) {
 		return nil
 	}
+	f := l.fallback.Load()
+	if f != nil {
+		f.unsent.sendBeforeRefunds(call.Checks)
+	}
 	err := l.ask(ctx, call, now)
 	switch {
 	case err != nil && !call.Denied:
 		return err
-	case err == nil && call.Denied:
+	case err != nil || call.Degraded():
+		return nil
+	}
+	if call.Denied {
 		l.denials.put(call, askedAt)
+	}
+	if f != nil {
+		f.noteVerdict(call, askedAt)
 	}
 	return nil
 }

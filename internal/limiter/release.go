@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,7 @@ func (a *attempt) issueToken() error {
 		keep.ChargedExpiry = max(keep.ChargedExpiry, line.Expiry)
 	}
 	inFlight := slices.ContainsFunc(a.checks, func(c Check) bool { return c.InFlight })
-	err := a.sendAndWait(keep)
+	err := a.limiter.sendAndWait(a.ctx, a.deadline, keep)
 	if err == nil {
 		a.Token = token
 		a.HoldsSlot = inFlight
@@ -42,7 +43,6 @@ func (a *attempt) issueToken() error {
 	if !inFlight {
 		return nil
 	}
-	a.settleFailure(a.survivesFailure)
 	return err
 }
 
@@ -68,16 +68,16 @@ func (a *attempt) receiptLines() []script.ReceiptLine {
 	return lines
 }
 
-// sendAndWait sends one operation to its shard, and waits for it until the call's deadline.
-func (a *attempt) sendAndWait(op *script.Op) error {
+// sendAndWait sends operations on one key to its shard, and waits for them. deadline may be zero.
+func (l *Limiter) sendAndWait(ctx context.Context, deadline time.Time, ops ...*script.Op) error {
 	now := time.Now()
-	w := a.limiter.newWaiter()
+	w := l.newWaiter()
 	job := &batch.Job{
-		Transaction: script.Transaction{Ops: []*script.Op{op}},
-		Done:        w.jobDone, Context: a.ctx, Deadline: a.limiter.giveUpTime(a.deadline, now),
+		Transaction: script.Transaction{Ops: ops},
+		Done:        w.jobDone, Context: ctx, Deadline: l.giveUpTime(deadline, now),
 	}
 	w.expect(1, job.Deadline, nil)
-	a.limiter.shardOf(op.Key, op.Limit, true).batcher.Submit(job, now)
+	l.shardOf(ops[0].Key, ops[0].Limit, true).batcher.Submit(job, now)
 	if !w.wait() || errors.Is(job.Err, batch.ErrExpired) {
 		return ErrTimeout
 	}
@@ -91,6 +91,9 @@ func (a *attempt) sendAndWait(op *script.Op) error {
 // An error says that the release is not done yet. It then waits in the backlog, and applies is
 // called later, on another goroutine.
 func (l *Limiter) Release(ctx context.Context, token string, applies func(releaseOn string) bool) error {
+	if f := l.fallback.Load(); f != nil && strings.HasPrefix(token, localTokenPrefix) {
+		return f.release(token, applies)
+	}
 	now := time.Now()
 	w := l.newWaiter()
 	w.expect(1, l.giveUpTime(answerDeadline(ctx, now), now), nil)

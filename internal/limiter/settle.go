@@ -30,8 +30,17 @@ func (a *attempt) settleAndWait() {
 	}
 }
 
-// settleFailure settles a call whose caller gets no verdict from the store. Of the charges that it
-// owes, it keeps those that keep says.
+// settleUndecided settles a call whose caller gets no verdict from the store. complete says that the
+// store has made all the call's charges nonetheless.
+func (a *attempt) settleUndecided(complete bool) {
+	if a.local != nil {
+		a.settleLocalVerdict()
+		return
+	}
+	a.settleFailure(func(it *item) bool { return complete && a.survivesFailure(it) })
+}
+
+// settleFailure gives back a call's charges, except those that it owes and that keep says.
 func (a *attempt) settleFailure(keep func(*item) bool) {
 	for i := range a.items {
 		it := &a.items[i]

@@ -77,11 +77,12 @@ func (b *backend) newBatcher(name string) *batch.Batcher {
 		log = log.With("node", name)
 	}
 	return batch.New(batch.Config{
-		Send:    b.send,
-		Probe:   func(ctx context.Context) error { return b.store.Probe(ctx, name) },
-		Timeout: b.limiter.opts.Timeout,
-		Clock:   batch.SystemClock{},
-		Log:     log,
+		Send:     b.send,
+		Probe:    func(ctx context.Context) error { return b.store.Probe(ctx, name) },
+		Timeout:  b.limiter.opts.Timeout,
+		Clock:    batch.SystemClock{},
+		Log:      log,
+		OnReturn: b.limiter.onShardReturn,
 	})
 }
 

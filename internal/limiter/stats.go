@@ -14,7 +14,7 @@ type Stats struct {
 	// Store names the main store, and Mode is its mode.
 	Store string
 	Mode  store.Mode
-	// Backlog is the spent costs, refunds and releases that are waiting for the store.
+	// Backlog is the spent costs, refunds, releases and locally admitted hits that are waiting for the store.
 	Backlog int
 	// Dropped counts those that were lost because the backlog was full, or the store kept refusing them.
 	Dropped uint64
@@ -24,6 +24,16 @@ type Stats struct {
 	Released uint64
 	// Damaged counts the keys that held something unreadable, and were reset.
 	Damaged uint64
+	// Local is nil unless calls may be decided locally.
+	Local *LocalStats
+}
+
+// LocalStats are the figures of local decisions.
+type LocalStats struct {
+	// Replicas is the number that was last seen, by which limits are divided.
+	Replicas uint64
+	// Decided counts the calls that were decided locally, and Failed those that the local store could not take.
+	Decided, Failed uint64
 }
 
 type stats struct {
@@ -41,6 +51,10 @@ func (l *Limiter) Stats() Stats {
 		Unconfirmed: l.stats.unconfirmed.Load(),
 		Released:    l.stats.released.Load(),
 		Damaged:     l.stats.damaged.Load(),
+	}
+	if f := l.fallback.Load(); f != nil {
+		s.Local = &LocalStats{Replicas: f.replicas.lastSeen(), Decided: f.decided.Load(), Failed: f.failed.Load()}
+		s.Backlog = int(f.unsent.runs.Load())
 	}
 	for batcher := range l.batchers {
 		s.Backlog += batcher.Backlog()

@@ -24,6 +24,7 @@ func (d *decision) addChecks(t *target) {
 			Calendar:  t.settings.Cost == descriptors.Calendar,
 			InFlight:  releaseOn == descriptors.ReleaseAlways,
 			Override:  t.rule == nil,
+			Local:     t.settings.OnStoreError == descriptors.PolicyLocal,
 			ReleaseOn: string(releaseOn),
 		}
 		d.call.Checks = append(d.call.Checks, check)

@@ -131,6 +131,7 @@ func (d *decision) charge(ctx context.Context) error {
 		d.addChecks(&d.targets[i])
 	}
 	d.call.DeniedOnError = !d.opts.ShadowMode && slices.ContainsFunc(d.targets, deniesOnStoreError)
+	d.call.LocalOnError = d.live.hasLocal && d.fallsBackLocally()
 	if err := d.askLimiter(ctx); err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ type Answer struct {
 	DeniedBy, ShadowDeniedBy string
 	ReleaseToken             string
 	Metadata                 *structpb.Struct
+	// Degraded says that on_store_error: local decided the call.
+	Degraded bool
 	// ForFacts says that the call had a request's facts, which gives ReleaseToken another name.
 	ForFacts bool
 }

@@ -48,6 +48,7 @@ func (s *Service) storeState() telemetry.StoreState {
 	return telemetry.StoreState{
 		Up: s.opts.Limiter.Err() == nil, Mode: string(stats.Mode), Backlog: stats.Backlog,
 		Dropped: stats.Dropped, Unconfirmed: stats.Unconfirmed, Released: stats.Released, Damaged: stats.Damaged,
+		Local: (*telemetry.LocalState)(stats.Local),
 	}
 }
 

@@ -66,6 +66,8 @@ type Service struct {
 type limits struct {
 	tree  *descriptors.Tree
 	stats *telemetry.Rules
+	// hasLocal says that some node has on_store_error: local.
+	hasLocal bool
 }
 
 // New returns a Service that has no limits yet.
@@ -79,7 +81,9 @@ func New(opts Options) *Service {
 
 // SetTree puts new limits in force. Counts carry over.
 func (s *Service) SetTree(tree *descriptors.Tree) {
-	s.live.Store(&limits{tree: tree, stats: s.opts.Metrics.Bind(tree)})
+	hasLocal := hasLocalPolicy(tree)
+	s.opts.Limiter.SetLocal(hasLocal)
+	s.live.Store(&limits{tree: tree, stats: s.opts.Metrics.Bind(tree), hasLocal: hasLocal})
 	s.opts.Limiter.ForgetDenials()
 }
 
@@ -123,6 +127,7 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 	} else {
 		d.answerFromResults()
 		d.recordResults()
+		d.noteDegraded(ctx)
 	}
 	if s.opts.DynamicMetadata {
 		answer.Metadata = d.metadata()

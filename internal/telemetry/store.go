@@ -13,6 +13,8 @@ type StoreState struct {
 	Released uint64
 	// Damaged counts the keys that were unreadable, and were reset.
 	Damaged uint64
+	// Local is nil unless some rule has had on_store_error: local.
+	Local *LocalState
 }
 
 // WatchStore sets the function that gives the store's state. Call it before the first scrape.
@@ -62,4 +64,5 @@ func collectStore(out sink, state StoreState) {
 	out.counter(lost, state.Unconfirmed, "unconfirmed")
 	out.counter(desc("rls_released_total", "Counters that got a hit back through a release token."), state.Released)
 	out.counter(desc("rls_damaged_keys_total", "Keys that held something unreadable, and were reset."), state.Damaged)
+	collectLocal(out, state.Local)
 }

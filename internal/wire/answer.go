@@ -27,7 +27,7 @@ func AppendAnswer(buffer []byte, a *service.Answer) ([]byte, error) {
 		w.endMessage(header)
 	}
 	w.bytes(responseRawBody, a.Body)
-	if a.DeniedBy == "" && a.ShadowDeniedBy == "" && a.ReleaseToken == "" && a.Metadata == nil {
+	if a.DeniedBy == "" && a.ShadowDeniedBy == "" && a.ReleaseToken == "" && a.Metadata == nil && !a.Degraded {
 		return w.buffer, nil
 	}
 
@@ -35,6 +35,7 @@ func AppendAnswer(buffer []byte, a *service.Answer) ([]byte, error) {
 	w.structField("denied_by", a.DeniedBy)
 	w.structField("shadow_denied_by", a.ShadowDeniedBy)
 	w.structField(a.TokenName(), a.ReleaseToken)
+	w.structFlag("degraded", a.Degraded)
 	var err error
 	if a.Metadata != nil {
 		w.buffer, err = proto.MarshalOptions{}.MarshalAppend(w.buffer, a.Metadata)
@@ -76,6 +77,19 @@ func (w *writer) structField(name, value string) {
 	w.text(structEntryKey, name)
 	wrapper := w.beginMessage(structEntryValue)
 	w.text(valueString, value)
+	w.endMessage(wrapper)
+	w.endMessage(entry)
+}
+
+// structFlag writes one boolean field of a protobuf Struct, if it is true.
+func (w *writer) structFlag(name string, value bool) {
+	if !value {
+		return
+	}
+	entry := w.beginMessage(structFields)
+	w.text(structEntryKey, name)
+	wrapper := w.beginMessage(structEntryValue)
+	w.varint(valueBool, 1)
 	w.endMessage(wrapper)
 	w.endMessage(entry)
 }

@@ -56,4 +56,5 @@ const (
 	structEntryKey   = 1
 	structEntryValue = 2
 	valueString      = 3
+	valueBool        = 4
 )

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -76,7 +77,7 @@ func (b *Batcher) Settle(job *Job) {
 }
 
 func (b *Batcher) enqueueSettlement(job *Job) error {
-	job.queuedAt = b.config.Clock.Now()
+	job.queuedAt = cmp.Or(job.ReportedAt, b.config.Clock.Now())
 	job.durable = true
 	b.mu.Lock()
 	defer b.mu.Unlock()

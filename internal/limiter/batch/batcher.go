@@ -26,7 +26,7 @@ import (
 
 var errClosed = store.NotRun(errors.New("the service is stopping"))
 
-// Config is what a Batcher works with. All fields are required.
+// Config is what a Batcher works with. All fields but OnReturn are required.
 type Config struct {
 	// Send makes one round trip, and sets the outcomes or the error of each transaction.
 	Send func(ctx context.Context, transactions []*script.Transaction)
@@ -37,6 +37,8 @@ type Config struct {
 	Clock   Clock
 	// Log gets a line when the circuit breaker opens, and when it closes.
 	Log *slog.Logger
+	// OnReturn is called when the circuit breaker has closed.
+	OnReturn func()
 }
 
 // Batcher queues the jobs of one shard. It is safe for concurrent use.
@@ -131,6 +133,9 @@ func (b *Batcher) failCalls(err error) {
 // resume starts on the backlog when the circuit breaker closes.
 func (b *Batcher) resume() {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.addSender()
+	b.mu.Unlock()
+	if b.config.OnReturn != nil {
+		b.config.OnReturn()
+	}
 }

@@ -18,6 +18,8 @@ type Job struct {
 
 	// Ordered is for [Batcher.Settle]. Such jobs reach the store in the order in which they came.
 	Ordered bool
+	// ReportedAt is for [Batcher.Settle] too. If it is set, the job's age counts from then.
+	ReportedAt time.Time
 
 	// The next three fields are for [Batcher.Submit] only.
 

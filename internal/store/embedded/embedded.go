@@ -4,6 +4,7 @@ package embedded
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ const (
 
 var (
 	errFull   = store.NotRun(errors.New("the embedded store is full; use Redis"))
+	errNoRoom = store.NotRun(errors.New("the local store has no room for another counter"))
 	errClosed = store.NotRun(errors.New("the embedded store is closed"))
 )
 
@@ -29,6 +31,8 @@ var (
 type Store struct {
 	now    func() time.Time
 	closed chan struct{}
+	// maxCounters, if not 0, is the size at which the store takes no new counters.
+	maxCounters int
 
 	mu      sync.Mutex
 	table   *table
@@ -46,14 +50,45 @@ func New(clock func() time.Time) *Store {
 	return s
 }
 
+// NewBounded is like New, for a store that takes no new counters once it has about maxCounters. It
+// still counts on those that it has.
+func NewBounded(clock func() time.Time, maxCounters int) *Store {
+	s := New(clock)
+	s.maxCounters = maxCounters
+	return s
+}
+
 // Run implements [store.Store]. It ignores the context: a script that was given up on would still
 // run, and its keys would be lost.
 func (s *Store) Run(_ context.Context, transactions []*script.Transaction) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.maxCounters > 0 && s.table.size >= s.maxCounters {
+		transactions = s.refuseNewCounters(transactions)
+	}
+	if len(transactions) == 0 {
+		return
+	}
 	if err := s.run(transactions); err != nil {
 		store.Fail(transactions, err)
 	}
+}
+
+// refuseNewCounters fails the transactions that could add a counter, and returns the others.
+func (s *Store) refuseNewCounters(transactions []*script.Transaction) (others []*script.Transaction) {
+	for _, transaction := range transactions {
+		if slices.ContainsFunc(transaction.Ops, s.addsCounter) {
+			transaction.Err = errNoRoom
+		} else {
+			others = append(others, transaction)
+		}
+	}
+	return others
+}
+
+func (s *Store) addsCounter(op *script.Op) bool {
+	_, found := s.table.get(op.Key.Name(s.encoder.Prefix))
+	return !found && op.Cost > 0 && (op.Action == script.Charge || op.Action == script.Record)
 }
 
 func (s *Store) run(transactions []*script.Transaction) error {
