@@ -26,7 +26,7 @@ func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*
 	}
 
 	limiterOpts := limiter.Options{Secret: keySecret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
-	limiterOpts.NewLocalStore = func() store.Store { return embedded.NewBounded(nil, limiter.MaxLocalCounters) }
+	limiterOpts.NewLocalStore = func() store.Store { return embedded.NewLocal(nil, limiter.MaxLocalCounters) }
 	redisOpts := redis.Options{Prefix: opts.Store.KeyPrefix, Timeout: opts.Store.RedisTimeout, Log: log}
 	if mainConfig != nil {
 		log.Info("counting in Redis", "url", mainConfig.String())

@@ -41,8 +41,9 @@ func startCluster(t *testing.T) *testenv.Cluster {
 }
 
 var layouts = map[string]func(*testing.T) layout{
-	"embedded": func(*testing.T) layout { return layout{mode: store.Single} },
-	"redis":    singleLayout,
+	"embedded":    func(*testing.T) layout { return layout{mode: store.Single} },
+	"local store": func(*testing.T) layout { return layout{setup: setup{localStore: true}, mode: store.Single} },
+	"redis":       singleLayout,
 	"socket": func(t *testing.T) layout {
 		path := testenv.SocketPath(t)
 		server := testenv.StartRedis(t, testenv.RedisOptions{Password: "p@ss/word", Config: []string{"unixsocket " + path}})

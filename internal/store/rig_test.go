@@ -34,6 +34,10 @@ type setup struct {
 	clock   func() time.Time
 	log     *testenv.Inbox
 	onBatch func(calls int, took time.Duration)
+
+	// localStore makes the main store one of the kind that an outage uses.
+	localStore       bool
+	maxLocalCounters int
 }
 
 func (s setup) logger() *slog.Logger {
@@ -44,6 +48,9 @@ func (s setup) logger() *slog.Logger {
 }
 
 func (s setup) openStore(config *redis.Config) store.Store {
+	if s.localStore {
+		return embedded.NewLocal(s.clock, limiter.MaxLocalCounters)
+	}
 	if config == nil {
 		return embedded.New(s.clock)
 	}
@@ -54,6 +61,9 @@ func (s setup) open(t testing.TB) *limiter.Limiter {
 	opts := limiter.Options{
 		Store: s.openStore(s.redis), Secret: s.secret, Timeout: cmp.Or(s.timeout, minute),
 		Clock: s.clock, Log: s.logger(), OnBatch: s.onBatch,
+	}
+	opts.NewLocalStore = func() store.Store {
+		return embedded.NewLocal(s.clock, cmp.Or(s.maxLocalCounters, limiter.MaxLocalCounters))
 	}
 	if s.perSecond != nil {
 		opts.PerSecond = s.openStore(s.perSecond)
@@ -115,6 +125,11 @@ func (c check) overriding(count uint64) check {
 	return c
 }
 
+func (c check) local() check {
+	c.Local = true
+	return c
+}
+
 func (c check) byCalendar() check {
 	c.Calendar = true
 	return c
@@ -130,6 +145,7 @@ func newCall(checks ...check) *limiter.Call {
 	call := new(limiter.Call)
 	for _, c := range checks {
 		call.Checks = append(call.Checks, limiter.Check(c))
+		call.LocalOnError = call.LocalOnError || c.Local
 	}
 	return call
 }

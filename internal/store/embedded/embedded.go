@@ -1,4 +1,5 @@
-// Package embedded counts inside this process. It runs the same script as Redis does, on miniredis.
+// Package embedded counts inside this process. It runs the same script as Redis does, on miniredis. The
+// store that on_store_error: local counts in uses only the Lua of miniredis.
 package embedded
 
 import (
@@ -37,24 +38,35 @@ type Store struct {
 	mu      sync.Mutex
 	table   *table
 	encoder script.Encoder
-	engine  *engine // nil after Close
+	engine  runner // nil after Close
+}
+
+// runner runs the script on the keys of a table.
+type runner interface {
+	run(request script.Request, keys *table, now func() time.Time) ([]any, error)
+	// isWornOut reports whether the runner must be replaced, to free its memory.
+	isWornOut() bool
+	close()
 }
 
 // New returns an empty store. If clock is not nil, the store runs on that virtual clock.
-func New(clock func() time.Time) *Store {
-	s := &Store{now: clock, closed: make(chan struct{}), table: newTable(), encoder: script.Encoder{Clock: clock}, engine: newEngine()}
+func New(clock func() time.Time) *Store { return newStore(clock, newEngine(), 0) }
+
+// NewLocal returns an empty store for the calls that Redis cannot decide. Once it has about maxCounters
+// it takes no new ones, and still counts on those that it has.
+func NewLocal(clock func() time.Time, maxCounters int) *Store {
+	return newStore(clock, newInterpreter(), maxCounters)
+}
+
+func newStore(clock func() time.Time, engine runner, maxCounters int) *Store {
+	s := &Store{
+		now: clock, closed: make(chan struct{}), maxCounters: maxCounters,
+		table: newTable(), encoder: script.Encoder{Clock: clock}, engine: engine,
+	}
 	if clock == nil {
 		s.now = time.Now
 	}
 	go s.sweepUntilClosed()
-	return s
-}
-
-// NewBounded is like New, for a store that takes no new counters once it has about maxCounters. It
-// still counts on those that it has.
-func NewBounded(clock func() time.Time, maxCounters int) *Store {
-	s := New(clock)
-	s.maxCounters = maxCounters
 	return s
 }
 

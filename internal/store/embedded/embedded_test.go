@@ -51,7 +51,7 @@ func TestMemoryFollowsTheLiveCounters(t *testing.T) {
 	if s.engine == firstEngine {
 		t.Error("the engine was not replaced")
 	}
-	if keys := s.engine.server.Keys(); len(keys) != 0 {
+	if keys := s.engine.(*engine).server.Keys(); len(keys) != 0 {
 		t.Errorf("the engine kept %d keys", len(keys))
 	}
 }
