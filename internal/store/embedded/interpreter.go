@@ -22,7 +22,7 @@ var compileScript = sync.OnceValues(func() (*lua.FunctionProto, error) {
 })
 
 // interpreter runs the script on miniredis's Lua, without the server around it. It keeps one Lua state
-// for all runs, and its four commands work directly on the table. That takes about half the CPU.
+// for all runs, and its four commands work directly on the table. That saves a third of the CPU.
 type interpreter struct {
 	state *lua.LState
 	// keys and now are those of the current run.
