@@ -1,9 +1,11 @@
-// Package embedded counts inside this process. It runs the same script as Redis does, on miniredis.
+// Package embedded counts inside this process. It runs the same script as Redis does, on miniredis. The
+// store that on_store_error: local counts in uses only the Lua of miniredis.
 package embedded
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +21,7 @@ const (
 
 var (
 	errFull   = store.NotRun(errors.New("the embedded store is full; use Redis"))
+	errNoRoom = store.NotRun(errors.New("the local store has no room for another counter"))
 	errClosed = store.NotRun(errors.New("the embedded store is closed"))
 )
 
@@ -29,16 +32,37 @@ var (
 type Store struct {
 	now    func() time.Time
 	closed chan struct{}
+	// maxCounters, if not 0, is the size at which the store takes no new counters.
+	maxCounters int
 
 	mu      sync.Mutex
 	table   *table
 	encoder script.Encoder
-	engine  *engine // nil after Close
+	engine  runner // nil after Close
+}
+
+// runner runs the script on the keys of a table.
+type runner interface {
+	run(request script.Request, keys *table, now func() time.Time) ([]any, error)
+	// isWornOut reports whether the runner must be replaced, to free its memory.
+	isWornOut() bool
+	close()
 }
 
 // New returns an empty store. If clock is not nil, the store runs on that virtual clock.
-func New(clock func() time.Time) *Store {
-	s := &Store{now: clock, closed: make(chan struct{}), table: newTable(), encoder: script.Encoder{Clock: clock}, engine: newEngine()}
+func New(clock func() time.Time) *Store { return newStore(clock, newEngine(), 0) }
+
+// NewLocal returns an empty store for the calls that Redis cannot decide. Once it has about maxCounters
+// it takes no new ones, and still counts on those that it has.
+func NewLocal(clock func() time.Time, maxCounters int) *Store {
+	return newStore(clock, newInterpreter(), maxCounters)
+}
+
+func newStore(clock func() time.Time, engine runner, maxCounters int) *Store {
+	s := &Store{
+		now: clock, closed: make(chan struct{}), maxCounters: maxCounters,
+		table: newTable(), encoder: script.Encoder{Clock: clock}, engine: engine,
+	}
 	if clock == nil {
 		s.now = time.Now
 	}
@@ -51,9 +75,32 @@ func New(clock func() time.Time) *Store {
 func (s *Store) Run(_ context.Context, transactions []*script.Transaction) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.maxCounters > 0 && s.table.size >= s.maxCounters {
+		transactions = s.refuseNewCounters(transactions)
+	}
+	if len(transactions) == 0 {
+		return
+	}
 	if err := s.run(transactions); err != nil {
 		store.Fail(transactions, err)
 	}
+}
+
+// refuseNewCounters fails the transactions that could add a counter, and returns the others.
+func (s *Store) refuseNewCounters(transactions []*script.Transaction) (others []*script.Transaction) {
+	for _, transaction := range transactions {
+		if slices.ContainsFunc(transaction.Ops, s.addsCounter) {
+			transaction.Err = errNoRoom
+		} else {
+			others = append(others, transaction)
+		}
+	}
+	return others
+}
+
+func (s *Store) addsCounter(op *script.Op) bool {
+	_, found := s.table.get(op.Key.Name(s.encoder.Prefix))
+	return !found && op.Cost > 0 && (op.Action == script.Charge || op.Action == script.Record)
 }
 
 func (s *Store) run(transactions []*script.Transaction) error {
