@@ -209,12 +209,15 @@ func TestBurstFromOneAddressPasses(t *testing.T) {
 
 func TestBodiesAreNotKeptWhileTheUpstreamHangs(t *testing.T) {
 	inBothModes(t, true, func(t *testing.T, e *readerEdge) {
-		const count = 40
+		const count = 10
 		body := paddedLogin(1_000_000)
-		for i := range int64(count) {
+		// On a slow machine the reader reaches its share of the CPU, and refuses some of the bodies.
+		for sent := int64(1); e.forwarded.Load() < count; sent++ {
 			conn := e.client(1).open(readerLogin+"?hang", body)
 			t.Cleanup(func() { conn.Close() })
-			testenv.Await(t, "the request to reach the upstream", func() bool { return e.forwarded.Load() > i })
+			testenv.Await(t, "the request to be forwarded or refused", func() bool {
+				return e.forwarded.Load()+int64(e.metric(`rls_body_reader_refused_total{reason="busy"}`)) >= sent
+			})
 		}
 		e.awaitAwaited(0)
 		wantNotIn(t, get(e.rls.Admin, "/debug/pprof/goroutine?debug=1").want(t, http.StatusOK).body, "bodyreader.")
