@@ -78,7 +78,8 @@ func (d *decision) denyBanned() {
 
 // countPenalties reports each limit that has denied the call to its rule's penalty.
 func (d *decision) countPenalties() {
-	if !d.answer.OverLimit || d.opts.Penalties == nil {
+	// A local denial is by one replica's share of the limit, so the client may be within the limit itself.
+	if !d.answer.OverLimit || d.opts.Penalties == nil || d.call.Degraded() {
 		return
 	}
 	for i := range d.targets {

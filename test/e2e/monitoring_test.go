@@ -25,7 +25,7 @@ func TestDashboardAndAlertsNameLiveMetrics(t *testing.T) {
 		}
 		names := regexp.MustCompile(`\b(?:rls|ratelimit_service|go|process)_\w*[a-z]\b`).FindAllString(text, -1)
 		onlyWhenUsed := []string{
-			"rls_exempt_total", "rls_refused_requests_total", "rls_skipped_rules_total",
+			"rls_exempt_total", "rls_refused_requests_total", "rls_skipped_rules_total", "rls_local_calls_total", "rls_replicas",
 			"ratelimit_service_rate_limit_shadow_mode", "ratelimit_service_rate_limit_over_limit_with_local_cache",
 		}
 		for _, name := range names {
