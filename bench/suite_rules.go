@@ -60,7 +60,7 @@ func (b *bench) rules(s *testenv.Session) {
 			command := func(args ...string) string {
 				return median(func() { testenv.Must(s, exec.CommandContext(context.Background(), b.RLS, args...).Run()) })
 			}
-			page := func(query string) string { return median(func() { get(s, "http://"+r.Admin+"/api/rules"+query) }) }
+			page := func(query string) string { return median(func() { get(s, "http://"+r.Admin+"/v1/rules"+query) }) }
 			row(thousands(float64(n)), command("check", r.file), command("explain", "--config", r.file, "bench", "tenant=tenant-1"),
 				command("test", tests), page(""), page("?filter=tenant-1&order=denied"))
 		})

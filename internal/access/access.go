@@ -4,6 +4,7 @@ package access
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/json"
 	"net"
 	"net/http"
 	"net/netip"
@@ -14,31 +15,59 @@ import (
 type Policy struct {
 	// Token, if not empty, must be presented with every request.
 	Token string
+	// AdminToken, if not empty, is accepted in place of Token, and is then the only proof of being the operator.
+	AdminToken string
 	// Loopback is set if only this machine can reach the port.
 	Loopback bool
 }
 
-// Trusted reports whether a request that passes Guard can be assumed to come from the operator.
-func (p Policy) Trusted() bool { return p.Token != "" || p.Loopback }
+// Trusted reports whether every request that passes Guard can be assumed to come from the operator.
+func (p Policy) Trusted() bool { return p.AdminToken == "" && (p.Token != "" || p.Loopback) }
+
+// IsOperator reports whether a request that has passed Guard comes from the operator.
+func (p Policy) IsOperator(r *http.Request) bool { return p.Trusted() || presents(r, p.AdminToken) }
 
 // Guard requires the token, either as a bearer token or as the Basic password that a browser prompts for. It also
 // rejects cross-origin requests from other sites' pages.
 func (p Policy) Guard(next http.Handler) http.Handler {
-	next = http.NewCrossOriginProtection().Handler(next)
+	protection := http.NewCrossOriginProtection()
+	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		Refuse(w, r, http.StatusForbidden, "a page of another site may not call this service")
+	}))
+	next = protection.Handler(next)
 	if p.Token == "" {
 		return p.RequireLocalHost(next)
 	}
-	want := sha256.Sum256([]byte(p.Token))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Comparing hashes keeps the time independent of the token's length.
-		got := sha256.Sum256([]byte(presentedToken(r)))
-		if subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+		if !presents(r, p.Token) && !presents(r, p.AdminToken) {
 			w.Header().Set("WWW-Authenticate", `Basic realm="rls: any user name, and the token as password"`)
-			http.Error(w, "this needs the service's token, as in Authorization: Bearer TOKEN", http.StatusUnauthorized)
+			Refuse(w, r, http.StatusUnauthorized, "this needs the service's token for this port, as in Authorization: Bearer TOKEN")
 			return
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// Refuse answers with an error, which is JSON under /v1 and plain text elsewhere.
+func Refuse(w http.ResponseWriter, r *http.Request, status int, message string) {
+	if !strings.HasPrefix(r.URL.Path, "/v1/") {
+		http.Error(w, message, status)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]string{"error": message}) // Encode fails only if the client has disconnected.
+}
+
+// presents reports whether a request has a token. No request has the empty one.
+func presents(r *http.Request, token string) bool {
+	if token == "" {
+		return false
+	}
+	// Comparing hashes keeps the time independent of the token's length.
+	want := sha256.Sum256([]byte(token))
+	got := sha256.Sum256([]byte(presentedToken(r)))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 // presentedToken returns a request's Basic password or bearer token, or "" if it has neither.
@@ -66,7 +95,7 @@ func (p Policy) RequireLocalHost(next http.Handler) http.Handler {
 			host = strings.Trim(r.Host, "[]")
 		}
 		if _, err := netip.ParseAddr(host); err != nil && !strings.EqualFold(host, "localhost") {
-			http.Error(w, "with no --token, this port answers only as localhost or by its address", http.StatusForbidden)
+			Refuse(w, r, http.StatusForbidden, "with no --token, this port answers only as localhost or by its address")
 			return
 		}
 		next.ServeHTTP(w, r)

@@ -1,5 +1,5 @@
-// Package admin serves the operator's port: the status page and its API, /metrics, /rlconfig and pprof.
-// It also has the client that `rls counter` uses.
+// Package admin serves the operator's port: the status page, the API under /v1, /metrics, /rlconfig and pprof.
+// It also has the client through which the commands call that API.
 package admin
 
 import (
@@ -12,6 +12,9 @@ import (
 	"rls/internal/service"
 	"rls/internal/telemetry"
 )
+
+// resourcePolicyHeader keeps the pages of other sites from embedding an answer.
+const resourcePolicyHeader = "Cross-Origin-Resource-Policy"
 
 //go:embed page
 var pageFiles embed.FS
@@ -32,13 +35,14 @@ func Handler(opts Options) http.Handler {
 	mux.Handle("/rlconfig", opts.Access.RequireLocalHost(http.HandlerFunc(opts.rlconfig)))
 	if opts.Access.Trusted() {
 		mux.Handle("/", opts.Access.Guard(opts.operatorRoutes()))
+		mux.Handle("/v1/", opts.Access.Guard(opts.apiRoutes()))
 	} else {
 		mux.HandleFunc("/", refuseOperatorRoutes)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+		w.Header().Set(resourcePolicyHeader, "same-origin")
 		w.Header().Set("Cache-Control", "no-store")
 		mux.ServeHTTP(w, r)
 	})
@@ -49,11 +53,6 @@ func (o Options) operatorRoutes() http.Handler {
 	page, _ := fs.Sub(pageFiles, "page") // Sub fails only on an invalid name.
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(page))
-	mux.Handle("GET /api/status", jsonHandler(o.status))
-	mux.Handle("GET /api/rules", jsonHandler(o.rules))
-	mux.Handle("POST /api/explain", jsonHandler(withDescriptor(o.explain)))
-	mux.Handle("POST "+CounterPath, jsonHandler(withDescriptor(o.Service.Inspect)))
-	mux.Handle("POST "+ResetPath, jsonHandler(withDescriptor(o.Service.Reset)))
 	// pprof.Cmdline is left out, because a flag may hold a secret.
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
@@ -64,10 +63,10 @@ func (o Options) operatorRoutes() http.Handler {
 // refuseOperatorRoutes explains that a token is needed. It still answers / with 200, because deployments
 // of envoyproxy/ratelimit use that path as a probe.
 func refuseOperatorRoutes(w http.ResponseWriter, r *http.Request) {
-	status := http.StatusForbidden
+	const message = "on an address that is not loopback, the status page and the admin API need --token or --admin-token"
 	if r.URL.Path == "/" {
-		status = http.StatusOK
+		http.Error(w, "/metrics: Prometheus metrics\n/rlconfig: the limits in force\n\nNote: "+message, http.StatusOK)
+		return
 	}
-	http.Error(w, "/metrics: Prometheus metrics\n/rlconfig: the limits in force\n\n"+
-		"On an address that is not loopback, the status page and the counter API need --token.", status)
+	access.Refuse(w, r, http.StatusForbidden, message)
 }

@@ -3,63 +3,100 @@ package admin
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
+	"io"
 	"net/http"
-	"strings"
+	"time"
 
-	"rls/internal/descriptors"
-	"rls/internal/service"
+	"rls/internal/openapi"
 )
 
-// These are the paths of the counter API. Both take a Descriptor by POST, and return service.Counters.
+// The paths of the API. A call about one client takes it in the body of a POST. Its value may hold any text, and may
+// be a secret that must stay out of the access logs of proxies.
 const (
-	CounterPath = "/api/counter"
-	ResetPath   = "/api/counter/reset"
+	statusPath  = "/v1/status"
+	rulesPath   = "/v1/rules"
+	explainPath = "/v1/explain"
+	inspectPath = "/v1/counters/inspect"
+	resetPath   = "/v1/counters/reset"
+	listPath    = "/v1/clients"
+	showPath    = "/v1/clients/show"
+	changePath  = "/v1/clients/change"
+	exportPath  = "/v1/clients/export"
+	importPath  = "/v1/clients/import"
 )
 
-// maxBodyBytes bounds the requests that the API reads, and the responses that Client reads.
-const maxBodyBytes = 1 << 20
+// MaxBodyBytes bounds the body of a request.
+const MaxBodyBytes = 1 << 20
 
-// Descriptor is the request body that identifies a client.
-type Descriptor struct {
-	Domain  string              `json:"domain"`
-	Entries []descriptors.Entry `json:"entries"`
+// callTimeout ends a call early enough that its error is written within the server's write timeout.
+const callTimeout = 20 * time.Second
+
+func (o Options) apiRoutes() http.Handler {
+	mux := http.NewServeMux()
+	route := func(method, path string, handler http.HandlerFunc) {
+		mux.Handle(method+" "+path, handler)
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Allow", method)
+			writeError(w, &Error{Status: http.StatusMethodNotAllowed, Message: "call " + path + " with " + method})
+		})
+	}
+	route(http.MethodGet, openapi.Path, openapi.Serve)
+	route(http.MethodGet, statusPath, jsonHandler(o.status))
+	route(http.MethodGet, rulesPath, jsonHandler(o.rules))
+	route(http.MethodPost, explainPath, jsonHandler(withBody(o.explain)))
+	route(http.MethodPost, inspectPath, jsonHandler(withBody(o.inspect)))
+	route(http.MethodPost, resetPath, jsonHandler(withBody(o.reset)))
+	route(http.MethodGet, listPath, jsonHandler(o.list))
+	route(http.MethodPost, showPath, jsonHandler(withBody(o.show)))
+	route(http.MethodPost, changePath, jsonHandler(withBody(o.change)))
+	route(http.MethodGet, exportPath, o.export)
+	route(http.MethodPost, importPath, jsonHandler(o.importBatch))
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		writeError(w, &Error{Status: http.StatusNotFound, Message: "there is no such call; " + openapi.Path + " lists them"})
+	})
+	return mux
 }
 
-// jsonHandler serves the result of handle as JSON, and its error as plain text.
+// jsonHandler serves the result or the error of handle as JSON.
 func jsonHandler[T any](handle func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+		defer cancel()
+		r = r.WithContext(ctx)
+		r.Body = http.MaxBytesReader(w, r.Body, MaxBodyBytes)
 		result, err := handle(r)
-		switch {
-		case errors.Is(err, service.ErrBadRequest):
-			http.Error(w, strings.TrimPrefix(err.Error(), service.ErrBadRequest.Error()+": "), http.StatusBadRequest)
-		case err != nil:
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		default:
-			w.Header().Set("Content-Type", "application/json")
-			_ = json.NewEncoder(w).Encode(result) // Encode fails only if the client has disconnected.
+		if err != nil {
+			writeError(w, err)
+			return
 		}
+		writeJSON(w, http.StatusOK, result)
 	}
 }
 
-// withDescriptor decodes the request's body as a Descriptor, and passes it to handle.
-func withDescriptor[T any](handle func(context.Context, string, []descriptors.Entry) (T, error)) func(*http.Request) (T, error) {
-	return func(r *http.Request) (T, error) {
-		var descriptor Descriptor
-		if err := json.NewDecoder(r.Body).Decode(&descriptor); err != nil {
-			var zero T
-			return zero, fmt.Errorf("%w: %w", service.ErrBadRequest, err)
+// withBody decodes the request's body, and passes it to handle.
+func withBody[In, Out any](handle func(context.Context, In) (Out, error)) func(*http.Request) (Out, error) {
+	return func(r *http.Request) (Out, error) {
+		var none Out
+		body, err := readBody(r)
+		if err != nil {
+			return none, err
 		}
-		return handle(r.Context(), descriptor.Domain, descriptor.Entries)
+		var input In
+		if err := decodeStrictly(body, &input); err != nil {
+			return none, err
+		}
+		return handle(r.Context(), input)
 	}
 }
 
-func (o Options) explain(_ context.Context, domain string, entries []descriptors.Entry) (descriptors.Explanation, error) {
-	tree := o.Service.Tree()
-	if tree == nil {
-		return descriptors.Explanation{}, service.ErrNoLimits
-	}
-	return tree.Explain(domain, entries), nil
+func writeJSON(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = newEncoder(w).Encode(value) // Encode fails only if the client has disconnected.
+}
+
+func newEncoder(w io.Writer) *json.Encoder {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder
 }

@@ -9,15 +9,19 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
-
-	"rls/internal/service"
 )
 
-const clientTimeout = 10 * time.Second
+const (
+	// clientTimeout is longer than callTimeout, so that the service's own error arrives first.
+	clientTimeout = callTimeout + 5*time.Second
+	// maxAnswerBytes bounds every answer but an export.
+	maxAnswerBytes = 256 << 20
+)
 
-// Client calls the counter API of a running service. Its errors are worded for the user of `rls counter`.
+// Client calls the API of a running service. Its errors are worded for the user of a command.
 type Client struct {
 	// Addr is the admin port, as host:port or as an http or https URL.
 	Addr string
@@ -26,72 +30,96 @@ type Client struct {
 	TLS   *tls.Config
 }
 
-// Inspect returns a descriptor's counters without changing them.
-func (c Client) Inspect(ctx context.Context, descriptor Descriptor) (service.Counters, error) {
-	return c.call(ctx, CounterPath, descriptor)
+// call is one request to the API.
+type call struct {
+	method, path string
+	query        url.Values
+	contentType  string
+	body         []byte
 }
 
-// Reset empties a descriptor's counters, and returns their new state.
-func (c Client) Reset(ctx context.Context, descriptor Descriptor) (service.Counters, error) {
-	return c.call(ctx, ResetPath, descriptor)
-}
-
-func (c Client) call(ctx context.Context, path string, descriptor Descriptor) (service.Counters, error) {
-	request, err := c.newRequest(ctx, path, descriptor)
+// post sends input as JSON, and decodes the answer.
+func post[T any](ctx context.Context, c Client, path string, input any) (T, error) {
+	body, err := json.Marshal(input)
 	if err != nil {
-		return service.Counters{}, err
+		var none T
+		return none, err
 	}
-	body, err := c.send(request)
-	if err != nil {
-		return service.Counters{}, err
-	}
-	var counters service.Counters
-	if err := json.Unmarshal(body, &counters); err != nil || counters.Rule == nil {
-		return service.Counters{}, c.wrongPortError()
-	}
-	return counters, nil
+	return fetch[T](ctx, c, call{method: http.MethodPost, path: path, contentType: "application/json", body: body})
 }
 
-func (c Client) newRequest(ctx context.Context, path string, descriptor Descriptor) (*http.Request, error) {
+// fetch makes a call, and decodes the answer.
+func fetch[T any](ctx context.Context, c Client, call call) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, clientTimeout)
+	defer cancel()
+	var answer T
+	body, err := c.open(ctx, call)
+	if err != nil {
+		return answer, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(io.LimitReader(body, maxAnswerBytes)).Decode(&answer); err != nil {
+		return answer, fmt.Errorf("the answer of %s could not be read: %w", c.Addr, err)
+	}
+	return answer, nil
+}
+
+// open returns the body of a successful answer.
+func (c Client) open(ctx context.Context, call call) (io.ReadCloser, error) {
+	request, err := c.newRequest(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	// A transport follows no redirect. That would turn a POST into a GET.
+	transport := http.Transport{TLSClientConfig: c.TLS, DisableKeepAlives: true}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from %s: %w; is rls running, and is --admin its admin port?", c.Addr, err)
+	}
+	// Only the admin port sets the second header, so another server's 200 is not taken for a success.
+	isOurs := strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") && response.Header.Get(resourcePolicyHeader) != ""
+	if response.StatusCode == http.StatusOK && isOurs {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	return nil, c.errorOf(response)
+}
+
+func (c Client) newRequest(ctx context.Context, call call) (*http.Request, error) {
 	base := strings.TrimSuffix(c.Addr, "/")
 	if !strings.Contains(base, "://") {
 		base = "http://" + base
 	}
-	body, err := json.Marshal(descriptor)
+	request, err := http.NewRequestWithContext(ctx, call.method, base+call.path, bytes.NewReader(call.body))
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+	request.URL.RawQuery = call.query.Encode()
+	if call.contentType != "" {
+		request.Header.Set("Content-Type", call.contentType)
 	}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
+	} else if user := request.URL.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
 	}
 	return request, nil
 }
 
-// send returns the body of a successful response.
-func (c Client) send(request *http.Request) ([]byte, error) {
-	client := http.Client{Timeout: clientTimeout, Transport: &http.Transport{TLSClientConfig: c.TLS, DisableKeepAlives: true}}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, fmt.Errorf("%w; is rls running, and is --admin its admin port?", err)
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxBodyBytes))
-	switch response.StatusCode {
-	case http.StatusOK:
-		return body, err
-	case http.StatusUnauthorized:
-		return nil, errors.New("the service wants its token; give it as RLS_TOKEN, --token or --token-file")
-	case http.StatusNotFound:
-		return nil, c.wrongPortError()
+// errorOf returns an *Error if the service itself explains the failure.
+func (c Client) errorOf(response *http.Response) error {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, MaxBodyBytes)) // The status is enough if the body breaks off.
+	explained := &Error{Status: response.StatusCode}
+	switch {
+	case response.StatusCode == http.StatusUnauthorized:
+		return errors.New("the service wants its admin token: give RLS_ADMIN_TOKEN, --admin-token or --admin-token-file; " +
+			"if it has none, give its token as RLS_TOKEN, --token or --token-file")
+	case response.StatusCode == http.StatusOK || response.StatusCode == http.StatusNotFound:
+		return fmt.Errorf("%s is not the admin port of rls, or that is of an older version", c.Addr)
+	case json.Unmarshal(body, explained) == nil && explained.Message != "":
+		return explained
 	default:
-		return nil, errors.New(strings.TrimSpace(string(body)))
+		return fmt.Errorf("%s answered %s: %.200s", c.Addr, response.Status, bytes.TrimSpace(body))
 	}
-}
-
-func (c Client) wrongPortError() error {
-	return fmt.Errorf("%s is not the admin port of rls", c.Addr)
 }

@@ -19,7 +19,7 @@ type Options struct {
 	Redis  string `placeholder:"URL" help:"Where to keep counters: redis:// or rediss://, optionally with +sentinel or +cluster after the scheme; unix://; or embedded, which is the default on loopback."`
 	GRPC   string `name:"grpc" default:"${grpc_addr}" placeholder:"ADDR" help:"Address of the rate limit service, the body reader and gRPC health checks: host:port or unix:PATH."`
 	HTTP   string `name:"http" default:"${http_addr}" placeholder:"ADDR" help:"Address of /json and /healthcheck, or off."`
-	Admin  string `default:"${admin_addr}" placeholder:"ADDR" help:"Address of the status page, /metrics, /rlconfig, the counter API and pprof, or off."`
+	Admin  string `default:"${admin_addr}" placeholder:"ADDR" help:"Address of the status page, /metrics, /rlconfig, the admin API and pprof, or off."`
 	TokenOptions
 
 	Defaults  RuleDefaults     `embed:"" group:"Defaults of inherited fields"`
@@ -31,10 +31,13 @@ type Options struct {
 	Telemetry TelemetryOptions `embed:"" group:"Logs, metrics and traces"`
 }
 
-// TokenOptions give the bearer token, as text or as a file.
+// TokenOptions give the bearer tokens, each as text or as a file.
 type TokenOptions struct {
-	Token     string `placeholder:"TEXT" help:"Bearer token for /json and the admin port."`
+	Token     string `placeholder:"TEXT" help:"Bearer token for /json, and for the admin port unless there is an admin token."`
 	TokenFile string `placeholder:"FILE" help:"File that holds the bearer token."`
+
+	AdminToken     string `placeholder:"TEXT" help:"Bearer token for the admin port, and for refunds over /json. Once it is set, --token can only ask for decisions."`
+	AdminTokenFile string `placeholder:"FILE" help:"File that holds the admin token."`
 }
 
 // RuleDefaults apply to every rule that does not set these fields itself. Limits that arrive by xDS

@@ -23,9 +23,9 @@ import (
 
 // ServeJSON serves /json and /healthcheck. It returns at once.
 func (s *Server) ServeJSON(port *Port) {
-	policy := access.Policy{Token: s.opts.Token, Loopback: port.Loopback()}
+	policy := access.Policy{Token: s.opts.Token, AdminToken: s.opts.AdminToken, Loopback: port.Loopback()}
 	mux := http.NewServeMux()
-	mux.Handle("/json", policy.Guard(s.traced(jsonHandler{Server: s, mayRefund: policy.Trusted(), bodies: newBodyBudget()})))
+	mux.Handle("/json", policy.Guard(s.traced(jsonHandler{Server: s, policy: policy, bodies: newBodyBudget()})))
 	mux.HandleFunc("/healthcheck", func(w http.ResponseWriter, _ *http.Request) {
 		if !s.healthy() {
 			w.WriteHeader(http.StatusInternalServerError) // as envoyproxy/ratelimit does
@@ -52,11 +52,11 @@ func (s *Server) traced(next http.Handler) http.Handler {
 // jsonHandler goes through protobuf both ways, so that /json and gRPC cannot come to differ.
 type jsonHandler struct {
 	*Server
-	mayRefund bool
-	bodies    bodyBudget
+	policy access.Policy
+	bodies bodyBudget
 }
 
-var errRefund = errors.New("a refund over /json needs --token, or a loopback address")
+var errRefund = errors.New("a refund over /json needs the admin token; if the service has none, it needs --token or a loopback address")
 
 func (h jsonHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
@@ -94,7 +94,7 @@ func (h jsonHandler) answer(w http.ResponseWriter, r *http.Request, x *exchange)
 		x.readErr = decodeJSON(body, x)
 	}
 	isRefund := func(d service.Descriptor) bool { return d.Refund }
-	if x.readErr == nil && !h.mayRefund && slices.ContainsFunc(x.Request.Descriptors, isRefund) {
+	if x.readErr == nil && slices.ContainsFunc(x.Request.Descriptors, isRefund) && !h.policy.IsOperator(r) {
 		return nil, errRefund
 	}
 	if err := h.decide(r.Context(), x); err != nil {

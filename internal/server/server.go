@@ -38,6 +38,8 @@ type Options struct {
 	Ready func() bool
 	// Token, if not empty, guards /json.
 	Token string
+	// AdminToken, if not empty, also opens /json, and a refund there needs it.
+	AdminToken string
 	// MaxConnectionAge makes clients reconnect, and so find new replicas. ConnectionGrace is how
 	// long their calls then get to finish.
 	MaxConnectionAge, ConnectionGrace time.Duration

@@ -25,7 +25,7 @@ func TestToken(t *testing.T) {
 	askJSON(s.HTTP, request("d", "k=a"), bearer, "Host: rls.internal").want(t, http.StatusOK)
 	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
 	shown := get(s.Admin, "/metrics").want(t, http.StatusOK).body + get(s.Admin, "/rlconfig").want(t, http.StatusOK).body
-	for _, path := range []string{"/", "/api/status", "/api/rules", "/debug/pprof/", "/debug/pprof/goroutine?debug=2"} {
+	for _, path := range []string{"/", "/v1/status", "/v1/rules", "/debug/pprof/", "/debug/pprof/goroutine?debug=2"} {
 		get(s.Admin, path).want(t, http.StatusUnauthorized)
 		wantNotIn(t, get(s.Admin, path, bearer).want(t, http.StatusOK).body, "hunter2")
 	}
@@ -43,7 +43,7 @@ func TestToken(t *testing.T) {
 	redis.Kill()
 	shown += askJSON(s.HTTP, request("d", "k=a"), bearer).want(t, http.StatusServiceUnavailable).body
 	s.AwaitLog("not answering", 1)
-	wantNotIn(t, shown+get(s.Admin, "/api/status", bearer).body+get(s.Admin, "/debug/pprof/cmdline", bearer).body+s.Log(), "hunter2")
+	wantNotIn(t, shown+get(s.Admin, "/v1/status", bearer).body+get(s.Admin, "/debug/pprof/cmdline", bearer).body+s.Log(), "hunter2")
 }
 
 func TestOpenAddressWithNoToken(t *testing.T) {
@@ -58,24 +58,24 @@ func TestOpenAddressWithNoToken(t *testing.T) {
 	get(adminAddr, "/metrics", "Host: rls.internal").want(t, http.StatusOK)
 	get(adminAddr, "/rlconfig").want(t, http.StatusOK, "d.k: unit=HOUR requests_per_unit=9, shadow_mode: false, quota_mode: false\n")
 	get(adminAddr, "/").want(t, http.StatusOK, "need --token")
-	for _, path := range []string{"/api/status", "/app.js", "/debug/pprof/heap"} {
+	for _, path := range []string{"/v1/status", "/app.js", "/debug/pprof/heap"} {
 		get(adminAddr, path).want(t, http.StatusForbidden)
 	}
-	fetch(http.MethodPost, "http://"+adminAddr+"/api/counter/reset", descriptorJSON).want(t, http.StatusForbidden)
+	fetch(http.MethodPost, "http://"+adminAddr+"/v1/counters/reset", descriptorJSON).want(t, http.StatusForbidden)
 }
 
 func TestOtherSitesAreKeptOut(t *testing.T) {
 	s := serve(t, perHour(1))
 	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusOK)
 	for _, header := range []string{"Host: rebound.test", "Origin: http://other.test", "Origin: null", "Sec-Fetch-Site: same-site"} {
-		fetch(http.MethodPost, "http://"+s.Admin+"/api/counter/reset", descriptorJSON, header).want(t, http.StatusForbidden)
+		fetch(http.MethodPost, "http://"+s.Admin+"/v1/counters/reset", descriptorJSON, header).want(t, http.StatusForbidden)
 		askJSON(s.HTTP, request("d", "k=b"), header).want(t, http.StatusForbidden)
 	}
-	for _, path := range []string{"/", "/api/status", "/metrics", "/rlconfig"} {
+	for _, path := range []string{"/", "/v1/status", "/metrics", "/rlconfig"} {
 		get(s.Admin, path, "Host: rebound.test").want(t, http.StatusForbidden)
 		get(s.Admin, path, "Host: localhost:6070").want(t, http.StatusOK)
 	}
-	get(s.Admin, "/api/counter/reset").want(t, http.StatusNotFound)
+	get(s.Admin, "/v1/counters/reset").want(t, http.StatusMethodNotAllowed)
 	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusTooManyRequests)
 }
 

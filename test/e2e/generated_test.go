@@ -225,7 +225,7 @@ func TestRuleWhoseHeaderEnvoyDoesNotSendIsSkipped(t *testing.T) {
 	s.client(1, "X-Api-Key: k").passes(4, 5, http.StatusOK, "GET /", "")
 	wantIn(t, s.rls.Log(), "rules are skipped", "source=header.x-api-key")
 	awaitMetric(t, s.rls.Admin, `rls_skipped_rules_total{domain="site",source="header.x-api-key"} 5`)
-	get(s.rls.Admin, "/api/status").want(t, http.StatusOK, `"skipped":[{"domain":"site","source":"header.x-api-key","count":5`)
+	get(s.rls.Admin, "/v1/status").want(t, http.StatusOK, `"skipped":[{"domain":"site","source":"header.x-api-key","count":5`)
 
 	file := testenv.WriteFile(t, filepath.Join(t.TempDir(), "envoy.yaml"), config)
 	log, code := run(t, testenv.Command{Path: binary, Args: []string{"check", "--envoy", file, s.rls.file}})

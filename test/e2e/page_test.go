@@ -125,8 +125,8 @@ func TestAnotherSitesPageCannotReadOrReset(t *testing.T) {
 	askJSON(s.HTTP, request("d", "k=a")).want(t, http.StatusOK)
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `<!doctype html><p id="out"></p><script type="module">
-			await fetch("http://%s/api/counter/reset", { method: "POST", mode: "no-cors", body: %q }).catch(() => {});
-			out.textContent = await fetch("http://%[1]s/api/status").then(() => "done: read", () => "done: kept out");
+			await fetch("http://%s/v1/counters/reset", { method: "POST", mode: "no-cors", body: %q }).catch(() => {});
+			out.textContent = await fetch("http://%[1]s/v1/status").then(() => "done: read", () => "done: kept out");
 		</script>`, s.Admin, descriptorJSON)
 	}))
 	defer other.Close()

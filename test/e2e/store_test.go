@@ -143,12 +143,12 @@ func TestNotReadyUntilTheStoreHasWorked(t *testing.T) {
 	s.AwaitLog("the store is back", 1)
 	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
 	awaitMetric(t, s.Admin, `rls_store_info{mode="single"} 1`)
-	wantIn(t, get(s.Admin, "/api/status").body, `"store_mode":"single"`)
+	wantIn(t, get(s.Admin, "/v1/status").body, `"store_mode":"single"`)
 
 	// A later outage shows with no call at all, and leaves the service ready.
 	redis.Kill()
 	awaitMetric(t, s.Admin, "rls_store_up 0")
-	wantIn(t, get(s.Admin, "/api/status").body, "the store is not answering")
+	wantIn(t, get(s.Admin, "/v1/status").body, "the store is not answering")
 	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
 }
 
@@ -174,7 +174,7 @@ func TestDefaultCostDependsOnWhoRLSStandsInFor(t *testing.T) {
 		"with cost in RLS_COST": {asReference(perHour(9), "RLS_COST=prepaid"), "prepaid"},
 	} {
 		const descriptor = `{"domain":"d","entries":[{"key":"k","value":"a"}]}`
-		explanation := fetch(http.MethodPost, "http://"+c.service.Admin+"/api/explain", descriptor, "Authorization: Bearer secret").body
+		explanation := fetch(http.MethodPost, "http://"+c.service.Admin+"/v1/explain", descriptor, "Authorization: Bearer secret").body
 		if !strings.Contains(explanation, `"cost":"`+c.want+`"`) {
 			t.Errorf("%s: want the cost %s, got %s", name, c.want, explanation)
 		}

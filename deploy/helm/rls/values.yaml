@@ -39,9 +39,13 @@ redis:
 # A change needs a restart, and starts all counts afresh.
 keySecret: ""
 
-# A Secret with the key "token". Without one there is no status page, and /json gives no refund.
-# A change needs a restart.
+# A Secret with the key "token". Without this or adminTokenSecret there is no status page, and /json
+# gives no refund. A change needs a restart.
 tokenSecret: ""
+
+# Another Secret with the key "token", for the status page, rls client and refunds over /json. The token of
+# tokenSecret can then only ask for decisions. A change needs a restart.
+adminTokenSecret: ""
 
 # More RLS_* variables, by name: {RLS_ON_STORE_ERROR: allow}. docs/flags.md lists them.
 # A variable in env or extraEnv replaces the one of that name that the chart sets, except RLS_REDIS.

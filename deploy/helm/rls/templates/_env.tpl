@@ -62,6 +62,9 @@ extraEnv comes first, so that redis.url and env can refer to its variables as $(
 {{- if .Values.tokenSecret }}
 - {name: RLS_TOKEN_FILE, value: /etc/rls/token/token}
 {{- end }}
+{{- if .Values.adminTokenSecret }}
+- {name: RLS_ADMIN_TOKEN_FILE, value: /etc/rls/admin-token/token}
+{{- end }}
 {{- with include "rls.goMemLimit" . }}
 - {name: GOMEMLIMIT, value: {{ quote . }}}
 {{- end }}

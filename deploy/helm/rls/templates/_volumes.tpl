@@ -27,6 +27,9 @@ because the kubelet does not update such a mount when its Secret or ConfigMap ch
     secretName: {{ quote . }}
     items: [{key: secret, path: secret}]
 {{- end }}
+{{- with .Values.adminTokenSecret }}
+- {name: admin-token, secret: {secretName: {{ quote . }}}}
+{{- end }}
 {{- with .Values.tokenSecret }}
 - {name: token, secret: {secretName: {{ quote . }}}}
 {{- end }}
