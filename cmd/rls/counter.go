@@ -2,14 +2,10 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"rls/internal/admin"
-	"rls/internal/app"
-	"rls/internal/certs"
 	"rls/internal/descriptors"
 	"rls/internal/service"
 )
@@ -27,9 +23,7 @@ type counterCmd struct {
 
 type counterArgs struct {
 	descriptorArgs
-	Admin   string `default:"${admin_addr}" placeholder:"ADDR" help:"Address of the service's admin port. Write https://ADDR if it uses TLS."`
-	AdminCA string `name:"admin-ca" placeholder:"FILE" help:"CA that verifies the admin port's certificate."`
-	app.TokenOptions
+	adminFlags
 	jsonFlag
 }
 
@@ -63,7 +57,7 @@ func (c *counterArgs) run(ctx context.Context, out *console, method counterMetho
 	if err != nil {
 		return err
 	}
-	client, err := c.client()
+	client, err := c.connect()
 	if err != nil {
 		return err
 	}
@@ -74,15 +68,6 @@ func (c *counterArgs) run(ctx context.Context, out *console, method counterMetho
 	return out.report(c.jsonFlag, counterResult{Counters: counters, label: label})
 }
 
-func (c *counterArgs) client() (admin.Client, error) {
-	token, tokenErr := c.ReadToken()
-	roots, rootsErr := certs.Open(certs.Files{CA: c.AdminCA}, slog.Default())
-	if err := errors.Join(tokenErr, rootsErr); err != nil {
-		return admin.Client{}, err
-	}
-	return admin.Client{Addr: c.Admin, Token: token, TLS: roots.Client("", false)}, nil
-}
-
 type counterResult struct {
 	service.Counters
 	label string
@@ -91,8 +76,17 @@ type counterResult struct {
 func (counterResult) succeeded() bool { return true }
 
 func (r counterResult) printText(out *console) {
-	out.printRule(r.label, r.Rule)
-	for _, counter := range r.Limits {
+	out.printCounters(r.label, r.Counters)
+	for _, more := range r.More {
+		out.printCounters(r.label, more)
+	}
+	out.printCallStanding(r.Standing)
+}
+
+// printCounters prints one rule after label, and the state of each of its limits.
+func (c *console) printCounters(label string, counters service.Counters) {
+	c.printRule(label, counters.Rule)
+	for _, counter := range counters.Limits {
 		text := fmt.Sprintf("%d used, %d remaining", counter.Used, counter.Remaining)
 		if counter.ResetSeconds > 0 {
 			text += fmt.Sprintf(", next slot in %s", time.Duration(counter.ResetSeconds)*time.Second)
@@ -100,6 +94,6 @@ func (r counterResult) printText(out *console) {
 		if counter.Remaining == 0 {
 			text = red(text)
 		}
-		out.printf("  %s: %s\n", counter.Limit, text)
+		c.printf("  %s: %s\n", counter.Limit, text)
 	}
 }

@@ -1,10 +1,15 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/alecthomas/kong"
+
+	"rls/internal/admin"
 	"rls/internal/descriptors"
 	"rls/internal/service"
 )
@@ -16,6 +21,13 @@ type explainCmd struct {
 	requestFlags `group:"A request, in place of a descriptor"`
 	jsonFlag
 	limitFlags
+	Service serviceFlags `embed:"" group:"A running service, in place of the limit files"`
+}
+
+// serviceFlags differ from adminFlags in that the address has no default and no variable, so explain is offline unless asked.
+type serviceFlags struct {
+	Admin string `env:"-" placeholder:"ADDR" help:"Ask the service at this admin port, so that its records count."`
+	adminCredentials
 }
 
 func (explainCmd) Help() string {
@@ -24,12 +36,15 @@ func (explainCmd) Help() string {
 Examples:
 
   rls explain --request 'POST /api/login' --body '{"email":"a@example.com"}'
-  rls explain edge route=login remote_address=192.0.2.1`
+  rls explain edge route=login remote_address=192.0.2.1
+  rls explain --admin localhost:6070 edge tenant=acme`
 }
 
 // Validate makes a command line that describes neither a descriptor nor a request, or both, a usage error.
-func (c *explainCmd) Validate() error {
+func (c *explainCmd) Validate(command *kong.Context) error {
 	switch {
+	case c.Service.Admin != "" && countFlag(command, "config") > 0:
+		return errors.New("give --admin or --config, not both")
 	case c.Request != "" && len(c.Entries) > 0:
 		return errors.New("give --request or key=value entries, not both")
 	case c.Request == "" && c.hasDetails():
@@ -40,31 +55,77 @@ func (c *explainCmd) Validate() error {
 	return nil
 }
 
-func (c *explainCmd) Run(out *console) error {
-	entries, err := descriptors.ParseEntries(c.Entries)
+func (c *explainCmd) Run(ctx context.Context, out *console) error {
+	question, err := c.question()
 	if err != nil {
 		return err
 	}
+	if c.Service.Admin == "" {
+		return c.runOffline(out, question)
+	}
+	api, err := c.Service.connectTo(c.Service.Admin)
+	if err != nil {
+		return err
+	}
+	explanation, err := api.Explain(ctx, question)
+	if err != nil {
+		return err
+	}
+	return out.report(c.jsonFlag, callResult{Explanation: explanation, isRequest: c.Request != ""})
+}
+
+func (c *explainCmd) question() (admin.ExplainRequest, error) {
+	entries, err := descriptors.ParseEntries(c.Entries)
+	question := admin.ExplainRequest{Descriptor: admin.Descriptor{Domain: c.Domain, Entries: entries}}
+	if err != nil || c.Request == "" {
+		return question, err
+	}
+	request, err := c.parseRequest()
+	question.Request = admin.DescribeRequest(&request)
+	return question, err
+}
+
+func (c *explainCmd) runOffline(out *console, question admin.ExplainRequest) error {
 	tree, problems := c.loadLimits(c.Config)
 	if tree == nil {
 		printProblems(out.stderr, problems)
 		return errReported
 	}
-	if c.Request == "" {
-		return out.report(c.jsonFlag, explainResult{tree.Explain(c.Domain, entries)})
+	if c.Request == "" && !hasAttributes(tree.Domain(c.Domain)) {
+		return out.report(c.jsonFlag, explainResult{tree.Explain(c.Domain, question.Entries)})
 	}
-	request, err := c.parseRequest()
+	explanation, err := admin.Explain(service.Offline(tree), question)
 	if err != nil {
 		return err
 	}
-	if _, err := tree.PickDomain(c.Domain); err != nil {
-		return err
+	if dependsOnRecords(tree.Domain(explanation.Domain), explanation) {
+		explanation.Warnings = []string{"records were not consulted, so this is for a client that has none; add --admin ADDR to ask a running service"}
 	}
-	explanation, err := service.Offline(tree).ExplainRequest(c.Domain, &request)
-	if err != nil {
-		return err
+	return out.report(c.jsonFlag, callResult{Explanation: explanation, isRequest: c.Request != ""})
+}
+
+// hasAttributes reports whether a domain, which may be nil, has a node whose key is from a record.
+func hasAttributes(domain *descriptors.Domain) bool {
+	if domain == nil {
+		return false
 	}
-	return out.report(c.jsonFlag, requestResult{explanation.RequestExplanation})
+	for node := range domain.Root.Below {
+		if domain.Key(node.Key).IsAttribute() {
+			return true
+		}
+	}
+	return false
+}
+
+// dependsOnRecords reports whether an attribute chose one of the rules, or could have led to one where there is none.
+func dependsOnRecords(domain *descriptors.Domain, explanation admin.Explanation) bool {
+	if len(explanation.Descriptors) == 0 {
+		return hasAttributes(domain)
+	}
+	isAttribute := func(step descriptors.Step) bool { return domain.Key(step.Key).IsAttribute() }
+	return slices.ContainsFunc(explanation.Descriptors, func(derived descriptors.DerivedExplanation) bool {
+		return slices.ContainsFunc(derived.Steps, isAttribute)
+	})
 }
 
 type explainResult struct{ descriptors.Explanation }

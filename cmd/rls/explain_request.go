@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"rls/internal/admin"
 	"rls/internal/descriptors"
 )
 
@@ -46,15 +47,22 @@ func (f *requestFlags) parseRequest() (descriptors.WholeRequest, error) {
 	return request, nil
 }
 
-type requestResult struct{ descriptors.RequestExplanation }
+// callResult explains a request, or a descriptor that records may turn into several.
+type callResult struct {
+	admin.Explanation
+	isRequest bool
+}
 
-func (r requestResult) succeeded() bool { return r.Why == "" }
+func (r callResult) succeeded() bool { return r.Why == "" }
 
-func (r requestResult) printText(out *console) {
+func (r callResult) printText(out *console) {
 	for _, derived := range r.Descriptors {
-		if derived.Pattern == "" {
+		switch {
+		case !r.isRequest:
+			out.printf("%s\n", bold(r.Domain))
+		case derived.Pattern == "":
 			out.printf("%s, for every request\n", bold(r.Domain))
-		} else {
+		default:
 			out.printf("%s, by %s  %s\n", bold(r.Domain), derived.Pattern, faint(derived.PatternAt))
 		}
 		explainResult{derived.Explanation}.printOutcome(out)
@@ -71,7 +79,13 @@ func (r requestResult) printText(out *console) {
 	if r.Refused != "" {
 		out.printf("%s %s\n", red("denied, and not counted:"), r.Refused)
 	}
-	if r.Why != "" {
+	switch {
+	case r.Why == "":
+	case r.Unmatched != nil:
+		explainResult{*r.Unmatched}.printText(out)
+	default:
 		out.printf("%s %s\n", red("no rule, so it is admitted:"), r.Why)
 	}
+	out.printCallStanding(r.Standing)
+	out.printWarnings(r.Warnings)
 }

@@ -24,6 +24,7 @@ type cli struct {
 	Explain explainCmd       `cmd:"" help:"Show the rules that a request or a descriptor reaches, or why it reaches none."`
 	Test    testCmd          `cmd:"" help:"Run the scenarios of *_test.yaml files on a virtual clock."`
 	Counter counterCmd       `cmd:"" help:"Inspect or unblock one client of a running service."`
+	Client  clientCmd        `cmd:"" help:"Manage the plans, overrides and bans of a running service's clients."`
 	Version kong.VersionFlag `help:"Print the version." env:"-"`
 }
 

@@ -38,9 +38,11 @@ func (o Options) onCounters(ctx context.Context, descriptor Descriptor, action c
 	if err := descriptor.checkSize(); err != nil {
 		return service.Counters{}, err
 	}
-	counters, err := action(ctx, descriptor.Domain, descriptor.Entries)
-	if tree := o.Service.Tree(); tree != nil && tree.Domain(descriptor.Domain) == nil {
-		return counters, blameField("domain", err)
+	if tree := o.Service.Tree(); tree != nil {
+		if _, err := tree.PickDomain(descriptor.Domain); err != nil {
+			return service.Counters{}, badField("domain", "%v", err)
+		}
 	}
+	counters, err := action(ctx, descriptor.Domain, descriptor.Entries)
 	return counters, blameField("entries", err)
 }

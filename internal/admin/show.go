@@ -78,7 +78,9 @@ func (o Options) stateOf(check checker, client clients.Client) ClientState {
 	if state.Orphaned {
 		return state
 	}
-	if check.tree.Domain(client.Domain).KeyType(client.Key).Kind == descriptors.IP {
+	domain := check.tree.Domain(client.Domain)
+	state.Exempt = isExemptByFile(domain, client)
+	if domain.KeyType(client.Key).Kind == descriptors.IP {
 		state.Ranges = append(state.Ranges, o.coveringRanges(client)...)
 	}
 	for _, record := range append([]clients.Record{state.Record}, state.Ranges...) {
@@ -86,6 +88,17 @@ func (o Options) stateOf(check checker, client clients.Client) ClientState {
 		state.Exempt = state.Exempt || hasKind(record, clients.Exempt)
 	}
 	return state
+}
+
+// isExemptByFile reports whether a client meets a top-level exemption that is tried for every request.
+func isExemptByFile(domain *descriptors.Domain, client clients.Client) bool {
+	key := domain.Key(client.Key)
+	entry, isOneClient := key.ClientEntry(client.Key, client.Value)
+	if !isOneClient || !key.HasSource() {
+		return false
+	}
+	rule := domain.Match([]descriptors.Entry{entry}, nil).Rule
+	return rule != nil && rule.Exempt && len(rule.Routes()) == 0
 }
 
 // coveringRanges returns the records of the ranges that are wider than a client and hold it, the narrowest first.

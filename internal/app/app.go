@@ -46,7 +46,7 @@ type Process struct {
 type app struct {
 	opts      Options
 	process   Process
-	token     string
+	tokens    tokens
 	metrics   *telemetry.Metrics
 	limiter   *limiter.Limiter
 	clients   *clients.Registry
@@ -59,7 +59,7 @@ type app struct {
 // orderly stop, and a *LimitsError if the limit files do not load at start-up.
 func Run(ctx context.Context, opts Options, process Process) error {
 	log := process.Log
-	token, tokenErr := opts.ReadToken()
+	tokens, tokenErr := opts.readTokens()
 	if err := errors.Join(process.Invocation.Err, opts.validate(), tokenErr); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func Run(ctx context.Context, opts Options, process Process) error {
 	}
 	defer counters.Close()
 
-	a := &app{opts: opts, process: process, token: token, metrics: metrics, limiter: counters}
+	a := &app{opts: opts, process: process, tokens: tokens, metrics: metrics, limiter: counters}
 	stopRecords := a.startRecords(backgroundCtx, records)
 	defer stopRecords()
 	a.service = a.newService(tracing)
@@ -135,7 +135,8 @@ func (a *app) newServer(tracing trace.TracerProvider) *server.Server {
 		Log:              a.process.Log,
 		Tracing:          tracing,
 		Ready:            a.ready,
-		Token:            a.token,
+		Token:            a.tokens.caller,
+		AdminToken:       a.tokens.admin,
 		MaxConnectionAge: a.opts.Lifecycle.MaxConnectionAge,
 		ConnectionGrace:  a.opts.Lifecycle.MaxConnectionGrace,
 	})

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -60,7 +61,7 @@ func (a *app) servePorts(srv *server.Server, ports []namedPort) {
 	var addresses []slog.Attr
 	for _, port := range ports {
 		address := port.URL()
-		policy := access.Policy{Token: a.token, Loopback: port.Loopback()}
+		policy := access.Policy{Token: cmp.Or(a.tokens.admin, a.tokens.caller), Loopback: port.Loopback()}
 		switch port.name {
 		case grpcPort:
 			address = port.Addr().String()

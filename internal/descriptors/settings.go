@@ -70,6 +70,12 @@ type Zone struct{ *time.Location }
 // MarshalText returns the zone's name.
 func (z Zone) MarshalText() ([]byte, error) { return []byte(z.String()), nil }
 
+// UnmarshalText loads the zone of that name.
+func (z *Zone) UnmarshalText(name []byte) (err error) {
+	z.Location, err = time.LoadLocation(string(name))
+	return err
+}
+
 // DefaultSettings apply where neither a file nor a flag says otherwise.
 var DefaultSettings = Settings{Algorithm: Sliding, RetryAfter: true, OnStoreError: PolicyError, Cost: Postpaid}
 

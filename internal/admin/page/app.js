@@ -12,9 +12,12 @@ function el(tag, className, ...children) {
 
 async function api(path, body) {
   // A URL may hold the token as user:password, which fetch refuses, so it is built without them.
-  const url = new URL(`api/${path}`, location.origin + location.pathname);
+  const url = new URL(`v1/${path}`, location.origin + location.pathname);
   const response = await fetch(url, body && { method: "POST", body: JSON.stringify(body) });
-  if (!response.ok) throw new Error((await response.text()).trim());
+  if (!response.ok) {
+    const refusal = await response.json().catch(() => ({})); // A proxy's own errors are not JSON.
+    throw new Error(refusal.error ?? `${response.status} ${response.statusText}`);
+  }
   return response.json();
 }
 
@@ -123,6 +126,18 @@ function explanation({ steps, rule, why, nearest }) {
   return [...lines, ruleLine("Rule:", rule), el("p", "dim", settings.join(", "))];
 }
 
+function standing({ records, banned, exempt }) {
+  const partLine = (record, { kind, name, value, expires, note }) =>
+    el("p", "", "Record ", el("code", "", `${record.key}=${record.value}`),
+      `: ${kind} ${[name, value].filter(Boolean).join("=")}`.trimEnd(),
+      expires ? `, until ${new Date(expires).toLocaleString()}` : "", el("span", "dim", note ? ` (${note})` : ""));
+  return [
+    ...(records ?? []).flatMap((record) => record.parts.map((part) => partLine(record, part))),
+    ...(banned ? [el("p", "denied", "Banned: its calls are denied, and not counted.")] : []),
+    ...(exempt ? [el("p", "", "Exempt: its calls are admitted, and not counted.")] : []),
+  ];
+}
+
 function counters({ rule, limits }, wasReset) {
   return [
     ruleLine(wasReset ? "Reset under" : "Rule:", rule),
@@ -141,7 +156,10 @@ $("lookup").onsubmit = async (event) => {
       return { key, value };
     });
     const answer = await api(action, { domain: $("domain").value.trim(), entries });
-    $("result").replaceChildren(...(action === "explain" ? explanation(answer) : counters(answer, action !== "counter")));
+    const lines = action === "explain"
+      ? (answer.unmatched ? [answer.unmatched] : answer.descriptors).flatMap(explanation)
+      : [answer, ...(answer.more ?? [])].flatMap((rule) => counters(rule, action === "counters/reset"));
+    $("result").replaceChildren(...lines, ...standing(answer));
   } catch (error) {
     $("result").replaceChildren(el("p", "denied", error.message));
   }
