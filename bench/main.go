@@ -15,7 +15,7 @@ import (
 )
 
 type bench struct {
-	Suites    []string      `arg:"" optional:"" default:"workloads" enum:"all,workloads,latency,cluster,store,interfaces,envoy,patterns,rules,faults,timeouts,reader" help:"Any of ${enum}."`
+	Suites    []string      `arg:"" optional:"" default:"workloads" enum:"all,workloads,latency,cluster,store,interfaces,envoy,patterns,rules,faults,timeouts,reader,records" help:"Any of ${enum}."`
 	Reference string        `type:"existingfile" help:"The binary of envoyproxy/ratelimit. It runs at its defaults, and tuned."`
 	Tuning    string        `default:"REDIS_POOL_SIZE=2 GOGC=800 LOCAL_CACHE_SIZE_IN_BYTES=10000000 DISABLE_STATS=true" help:"Its tuning."`
 	Peer      []string      `sep:"none" placeholder:"'NAME BINARY VAR=VALUE...'" help:"Any other service that reads its variables."`
@@ -46,7 +46,7 @@ func main() {
 		}{
 			{"workloads", b.workloads}, {"latency", b.latency}, {"cluster", b.cluster}, {"store", b.store}, {"interfaces", b.interfaces},
 			{"envoy", b.envoy}, {"patterns", b.patterns}, {"rules", b.rules}, {"faults", b.faults}, {"timeouts", b.timeouts},
-			{"reader", b.reader},
+			{"reader", b.reader}, {"records", b.records},
 		} {
 			if slices.Contains(b.Suites, suite.name) || slices.Contains(b.Suites, "all") {
 				s.Scope(suite.run)
