@@ -19,7 +19,10 @@ import (
 
 // Domains returns the first of the domains that the limits have.
 func (c Client) Domains(ctx context.Context) ([]string, error) {
-	status, err := fetch[statusResponse](ctx, c, call{method: http.MethodGet, path: statusPath})
+	type domainsOfStatus struct {
+		Domains []string `json:"domains"`
+	}
+	status, err := fetch[domainsOfStatus](ctx, c, call{method: http.MethodGet, path: statusPath})
 	return status.Domains, err
 }
 

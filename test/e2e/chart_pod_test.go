@@ -121,7 +121,16 @@ func everythingPod(t *testing.T, grpcCerts *testenv.Certificates, helmArgs ...st
 		"rls-grpc":          {"tls.crt": testenv.ReadFile(t, grpcCerts.Cert), "tls.key": testenv.ReadFile(t, grpcCerts.Key)},
 		"rls-key":           {"secret": "one key secret", "prefix": "edge:"},
 		"rls-token":         {"token": "t0ken"},
+		"rls-admin":         {"token": "4dmin"},
 	}}
+}
+
+func TestChartPodWithAnAdminToken(t *testing.T) {
+	_, pod := everythingPod(t, testenv.NewCertificates(t), "--set", "adminTokenSecret=rls-admin")
+	s := pod.start()
+	awaitReady(t, s)
+	get(s.Admin, "/v1/clients", "Authorization: Bearer t0ken").want(t, http.StatusUnauthorized)
+	get(s.Admin, "/v1/clients", "Authorization: Bearer 4dmin").want(t, http.StatusOK)
 }
 
 func TestChartPodWithEverything(t *testing.T) {

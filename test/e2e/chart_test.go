@@ -272,7 +272,7 @@ func TestChartRendersWithTheFirstReleasesDefaults(t *testing.T) {
 	testenv.Must(t, os.CopyFS(chart, os.DirFS(chartDir)))
 	testenv.WriteFile(t, filepath.Join(chart, "values.yaml"), testenv.ReadFile(t, testenv.Root("test", "chart", "testdata", "values-0.1.0.yaml")))
 	for _, values := range []string{
-		`{redis: {passwordSecret: r}, tokenSecret: t, serviceMonitor: {enabled: true}}`,
+		`{redis: {passwordSecret: r}, tokenSecret: t, adminTokenSecret: a, serviceMonitor: {enabled: true}}`,
 		`{redis: {url: "", urlSecret: u, tls: {caSecret: c}}, autoscaling: {enabled: true}}`,
 	} {
 		args := valuesFlags(t, values)
