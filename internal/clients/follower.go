@@ -140,7 +140,7 @@ func (f *follower) writeBack(ctx context.Context) error {
 }
 
 func (it item) hash() uint64 {
-	return maphash.Comparable(hashSeeds[0], item{field: it.field, value: state(it.value).revision()})
+	return maphash.Comparable(hashSeed, item{field: it.field, value: state(it.value).revision()})
 }
 
 // merge keeps the higher revision of each part. A value that starts with a minus says that Redis has purged that revision.

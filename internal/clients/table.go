@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"hash/maphash"
 	"iter"
 	"maps"
 	"net/netip"
@@ -89,8 +90,8 @@ func (t *table) set(client Client, id partID, s state) {
 	records := t.keyTableFor(client)
 	before := records.get(client.Value)
 	after := before.with(client.Value, id, s)
-	hash := hashValue(client.Value)
-	records.shardOf(hash).put(hash, after)
+	shard, hash := records.locate(client.Value)
+	shard.put(hash, client.Value, after)
 	if (before == "") != (after == "") {
 		records.updateRanges(client.Value, after != "")
 	}
@@ -117,11 +118,15 @@ func countOf(condition bool) int64 {
 	return 0
 }
 
-func (k *keyTable) shardOf(hash valueHash) *shard { return &k.shards[hash[0]%shardCount] }
+// locate returns the shard of a client's value, and the value's hash within it.
+func (k *keyTable) locate(value string) (*shard, uint32) {
+	hash := maphash.String(hashSeed, value)
+	return &k.shards[hash%shardCount], uint32(hash >> 32)
+}
 
 func (k *keyTable) get(value string) packed {
-	hash := hashValue(value)
-	return k.shardOf(hash).get(hash)
+	shard, hash := k.locate(value)
+	return shard.get(hash, value)
 }
 
 func (k *keyTable) updateRanges(value string, exists bool) {
