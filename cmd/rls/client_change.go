@@ -187,7 +187,7 @@ func (r changeResult) printAbsent(out *console) {
 		for _, name := range r.request.Remove {
 			isNamed := func(part clients.Part) bool { return part.Kind == name.Kind && part.Name == name.Name }
 			if !slices.ContainsFunc(r.Removed, isNamed) {
-				out.printf("  %s it has no %s\n", yellow("nothing to remove:"), name)
+				out.printf("  %s %s is not set\n", yellow("nothing to remove:"), name)
 			}
 		}
 	}

@@ -50,6 +50,10 @@ func (c *clientImportCmd) Run(ctx context.Context, out *console) error {
 		return fmt.Errorf("nothing was imported: %w", err)
 	}
 
+	if file.Form == importer.Empty {
+		out.printWarnings([]string{"the file has no records and no addresses"})
+	}
+
 	// Until here a signal ends the process at once, which is what someone who is stuck at standard input wants.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -140,7 +144,10 @@ func (r importResult) printCounts(out *console) {
 	}
 	out.printf("%s %s with %s", verb, plural(r.Records, "record"), plural(r.Parts, "part"))
 	if r.ExpiredParts > 0 {
-		out.printf("; skipped %s, and so %s", plural(r.ExpiredParts, "expired part"), plural(r.ExpiredRecords, "whole record"))
+		out.printf("; skipped %s", plural(r.ExpiredParts, "expired part"))
+	}
+	if r.ExpiredRecords > 0 {
+		out.printf(", which left nothing of %s", plural(r.ExpiredRecords, "record"))
 	}
 	out.printf("\n")
 }

@@ -94,6 +94,9 @@ func (c *console) printCounters(label string, counters service.Counters) {
 		if counter.Remaining == 0 {
 			text = red(text)
 		}
+		if counter.Name != "" {
+			text += faint(" (", counter.Name, ")")
+		}
 		c.printf("  %s: %s\n", counter.Limit, text)
 	}
 }

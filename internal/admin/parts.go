@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/xhit/go-str2duration/v2"
@@ -60,13 +61,24 @@ func (p NewPart) parse(field string, now time.Time) (clients.Part, error) {
 		}
 		expires = now.Add(lifetime)
 	case p.Expires != "":
-		var err error
-		expires, err = time.Parse(time.RFC3339, p.Expires)
-		if err != nil || expires.IsZero() {
+		expires = parseExpiry(p.Expires)
+		if expires.IsZero() {
 			return clients.Part{}, badField(field+".expires", "an expiry is a time with its offset, as in 2027-01-17T00:00:00Z, and not %s", suggest.Quote(p.Expires))
 		}
 	}
 	return clients.Part{Kind: p.Kind, Name: p.Name, Value: p.Value, Expires: expires.UTC().Truncate(time.Millisecond), Note: p.Note}, nil
+}
+
+// parseExpiry takes RFC 3339, and its spellings by databases and strftime. It returns the zero time for anything else,
+// such as a time with no offset, which would be ambiguous.
+func parseExpiry(text string) time.Time {
+	text = strings.Replace(text, " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
+		if expires, err := time.Parse(layout, text); err == nil {
+			return expires
+		}
+	}
+	return time.Time{}
 }
 
 func hasExpired(part clients.Part, now time.Time) bool {

@@ -100,9 +100,14 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 // commentStarts are the characters that start a comment in block lists.
 const commentStarts = "#;"
 
-func isComment(line string) bool { return strings.IndexAny(line, commentStarts) == 0 }
+func isComment(line string) bool {
+	return strings.IndexAny(line, commentStarts) == 0 || strings.HasPrefix(line, "//")
+}
 
 func (r *reader) chooseForm(firstLine string, banTemplate func() (admin.NewRecord, error)) (err error) {
+	if firstLine == "[" || strings.HasPrefix(firstLine, "[{") {
+		return errors.New("this is a JSON array; write one record on each line, as jq -c '.[]' does")
+	}
 	if strings.HasPrefix(firstLine, "{") {
 		r.Form = JSONLines
 		return nil

@@ -133,7 +133,7 @@ func TestExportThenImportGivesTheSameRecords(t *testing.T) {
 	}
 }
 
-func TestImportTakesListsAsPeopleSaveThem(t *testing.T) {
+func TestImportTakesFilesAsPeopleSaveThem(t *testing.T) {
 	s := serve(t, commandLimits(t))
 	list := testenv.ReadFile(t, filepath.Join(commandsDir, "list.txt"))
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(list)
@@ -141,6 +141,11 @@ func TestImportTakesListsAsPeopleSaveThem(t *testing.T) {
 	for _, saved := range []string{utf16, "\uFEFF" + list, strings.ReplaceAll(list, "\n", "\r\n"), strings.ReplaceAll(list, "\n", "\r"), strings.TrimSpace(list)} {
 		runCommand(t, s.Admin, saved, "client import --check").want(t, 0, "would import 4 records")
 	}
+	runCommand(t, s.Admin, "[{}]", "client import").want(t, 1, "JSON array")
+	runCommand(t, s.Admin, "", "client import").want(t, 0, "the file has no records")
+	const ban = `{"domain":"edge","key":"tenant","value":"a","parts":[{"kind":"ban","expires":"2999-01-01 09:00:00+0900"}]}`
+	runCommand(t, s.Admin, ban, "client import").want(t, 0)
+	s.command("client list").want(t, 0, "until 2999-01-01T00:00:00Z")
 }
 
 // startProxy forwards to an admin port, and lets a test see or change each answer.
