@@ -27,6 +27,7 @@ func openLimiter(opts *Options, metrics *telemetry.Metrics, log *slog.Logger) (*
 	}
 
 	limiterOpts := limiter.Options{Secret: keySecret, Timeout: opts.Store.RedisTimeout, Log: log, OnBatch: metrics.ObserveBatch}
+	limiterOpts.NewLocalStore = func() store.Store { return embedded.NewLocal(nil, limiter.MaxLocalCounters) }
 	redisOpts := redis.Options{Prefix: opts.Store.KeyPrefix, Timeout: opts.Store.RedisTimeout, Log: log}
 	var records store.ScriptRunner
 	if mainConfig != nil {

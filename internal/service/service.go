@@ -71,6 +71,8 @@ type Service struct {
 type limits struct {
 	tree  *descriptors.Tree
 	stats *telemetry.Rules
+	// hasLocal says that some node has on_store_error: local.
+	hasLocal bool
 }
 
 // New returns a Service that has no limits yet.
@@ -85,7 +87,9 @@ func New(opts Options) *Service {
 
 // SetTree puts new limits in force. Counts carry over.
 func (s *Service) SetTree(tree *descriptors.Tree) {
-	s.live.Store(&limits{tree: tree, stats: s.opts.Metrics.Bind(tree)})
+	hasLocal := hasLocalPolicy(tree)
+	s.opts.Limiter.SetLocal(hasLocal)
+	s.live.Store(&limits{tree: tree, stats: s.opts.Metrics.Bind(tree), hasLocal: hasLocal})
 	s.opts.Limiter.ForgetDenials()
 }
 
@@ -134,6 +138,7 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 		d.answerFromResults()
 		d.recordResults()
 		d.countPenalties()
+		d.noteDegraded(ctx)
 	}
 	if s.opts.DynamicMetadata {
 		answer.Metadata = d.metadata()
