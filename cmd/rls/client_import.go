@@ -18,8 +18,9 @@ import (
 )
 
 type clientImportCmd struct {
-	File  string `arg:"" optional:"" default:"-" help:"JSON lines from rls client export, or a list with an address or a range on each line. The default, -, is standard input."`
-	Check bool   `env:"-" help:"Only check the file, and change nothing."`
+	File        string `arg:"" optional:"" default:"-" help:"JSON lines from rls client export, or a list with an address or a range on each line. The default, -, is standard input."`
+	Check       bool   `env:"-" help:"Only check the file, and change nothing."`
+	KeepOrphans bool   `env:"-" help:"Also import the records whose domain, key, plan or limit is not in the limits. Use it to restore an export whole."`
 	adminFlags
 	jsonFlag
 	List listFlags `embed:"" group:"For a list of addresses to ban"`
@@ -59,7 +60,7 @@ func (c *clientImportCmd) Run(ctx context.Context, out *console) error {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal does not wait for the batch under way.
 
-	result := importResult{CheckOnly: c.Check, name: c.File}
+	result := importResult{CheckOnly: c.Check, name: c.File, mayHaveOrphans: file.Form == importer.JSONLines && !c.KeepOrphans}
 	if c.File == "-" {
 		result.name = "stdin"
 	}
@@ -85,10 +86,15 @@ func (c *clientImportCmd) read(ctx context.Context, api admin.Client) (*importer
 		input = opened
 	}
 	file, err := importer.Read(input, func() (admin.NewRecord, error) { return c.List.banTemplate(ctx, api) })
-	if err == nil && file.Form == importer.JSONLines && c.List != (listFlags{}) {
+	if err != nil {
+		return nil, err
+	}
+	isExport := file.Form == importer.JSONLines
+	if isExport && c.List != (listFlags{}) {
 		return nil, errors.New("--domain, --key, --for and --note go only with a list of addresses, and this file has JSON lines")
 	}
-	return file, err
+	file.KeepOrphans = c.KeepOrphans && isExport
+	return file, nil
 }
 
 // banTemplate returns the record that each address of a list gets, without its value.
@@ -110,8 +116,9 @@ func (f listFlags) banTemplate(ctx context.Context, api admin.Client) (admin.New
 
 type importResult struct {
 	importer.Outcome
-	CheckOnly bool `json:"check_only"`
-	name      string
+	CheckOnly      bool `json:"check_only"`
+	mayHaveOrphans bool
+	name           string
 }
 
 func (r importResult) succeeded() bool { return r.BadLines == 0 && r.Error == "" }
@@ -134,6 +141,9 @@ func (r importResult) printText(out *console) {
 		fmt.Fprintln(out.stderr, "rls: nothing was imported:", r.Error)
 	default:
 		fmt.Fprintln(out.stderr, "rls: nothing was imported, because of", plural(r.BadLines, "bad line"))
+		if r.mayHaveOrphans {
+			fmt.Fprintln(out.stderr, "If the file is an export, and the limits have changed since, add --keep-orphans.")
+		}
 	}
 }
 

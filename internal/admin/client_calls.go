@@ -61,8 +61,8 @@ func (c Client) List(ctx context.Context, filter Filter, size int, after string)
 
 // Import checks a batch of JSON lines, and writes it unless checkOnly is set. If lines are wrong, the error is an
 // *Error with Problems.
-func (c Client) Import(ctx context.Context, lines []byte, checkOnly bool) (ImportCounts, error) {
-	query := url.Values{"check": {strconv.FormatBool(checkOnly)}}
+func (c Client) Import(ctx context.Context, lines []byte, options ImportOptions) (ImportCounts, error) {
+	query := url.Values{"check": {strconv.FormatBool(options.CheckOnly)}, "keep_orphans": {strconv.FormatBool(options.KeepOrphans)}}
 	return fetch[ImportCounts](ctx, c, call{method: http.MethodPost, path: importPath, query: query, contentType: jsonLinesType, body: lines})
 }
 

@@ -20,6 +20,26 @@ type NewRecord struct {
 	Parts []NewPart `json:"parts"`
 }
 
+// ImportOptions are the parameters of an import.
+type ImportOptions struct {
+	CheckOnly bool
+	// KeepOrphans also takes the parts whose domain, key, attribute or limit is not in the limits.
+	KeepOrphans bool
+}
+
+func readImportOptions(r *http.Request) (ImportOptions, error) {
+	query, err := readQuery(r, "check", "keep_orphans")
+	if err != nil {
+		return ImportOptions{}, err
+	}
+	checkOnly, err := boolParameter(query, "check")
+	if err != nil {
+		return ImportOptions{}, err
+	}
+	keepOrphans, err := boolParameter(query, "keep_orphans")
+	return ImportOptions{CheckOnly: checkOnly, KeepOrphans: keepOrphans}, err
+}
+
 // ImportCounts says what an import wrote, or would write.
 type ImportCounts struct {
 	// Records counts the lines that have a part in force, and Parts those parts.
@@ -47,11 +67,7 @@ type LineProblem struct {
 
 // importBatch checks every line of the body, and writes them only if all are right.
 func (o Options) importBatch(r *http.Request) (ImportCounts, error) {
-	query, err := readQuery(r, "check")
-	if err != nil {
-		return ImportCounts{}, err
-	}
-	checkOnly, err := boolParameter(query, "check")
+	options, err := readImportOptions(r)
 	if err != nil {
 		return ImportCounts{}, err
 	}
@@ -63,7 +79,7 @@ func (o Options) importBatch(r *http.Request) (ImportCounts, error) {
 	if err != nil {
 		return ImportCounts{}, err
 	}
-	b := batch{check: check, now: o.Clients.Now(), indexes: map[partOfClient]int{}}
+	b := batch{check: check, keepOrphans: options.KeepOrphans, now: o.Clients.Now(), indexes: map[partOfClient]int{}}
 	if err := b.addLines(body); err != nil {
 		return ImportCounts{}, err
 	}
@@ -71,7 +87,7 @@ func (o Options) importBatch(r *http.Request) (ImportCounts, error) {
 	if err := o.syncForWrite(r.Context()); err != nil {
 		return ImportCounts{}, err
 	}
-	if checkOnly {
+	if options.CheckOnly {
 		return b.counts, nil
 	}
 	return b.counts, o.apply(r.Context(), b.changes)
@@ -79,10 +95,11 @@ func (o Options) importBatch(r *http.Request) (ImportCounts, error) {
 
 // batch collects the changes of one call.
 type batch struct {
-	check   checker
-	now     time.Time
-	counts  ImportCounts
-	changes []clients.Change
+	check       checker
+	keepOrphans bool
+	now         time.Time
+	counts      ImportCounts
+	changes     []clients.Change
 	// indexes has the place of each part in changes.
 	indexes map[partOfClient]int
 }
@@ -128,7 +145,7 @@ func (b *batch) addLine(line []byte) error {
 		return badField("parts", "a record has from 1 to %d parts", maxParts)
 	}
 	// What has expired is skipped even if the limits no longer have its client.
-	client, clientErr := b.check.resolve(record.Client)
+	client, clientErr := b.resolve(record.Client)
 	inForce := 0
 	for i, newPart := range record.Parts {
 		field := fmt.Sprintf("parts[%d]", i)
@@ -143,7 +160,7 @@ func (b *batch) addLine(line []byte) error {
 			return clientErr
 		}
 		change := clients.Change{Client: client, Part: part}
-		if err := b.check.Check(change); err != nil {
+		if err := b.checkChange(change); err != nil {
 			return badField(field, "%v", err)
 		}
 		b.put(change)
@@ -156,6 +173,21 @@ func (b *batch) addLine(line []byte) error {
 		b.counts.Records++
 	}
 	return nil
+}
+
+func (b *batch) resolve(written clients.Client) (clients.Client, error) {
+	client, err := b.check.resolve(written)
+	if err != nil && b.keepOrphans {
+		return written, nil
+	}
+	return client, err
+}
+
+func (b *batch) checkChange(change clients.Change) error {
+	if b.keepOrphans {
+		return clients.CheckStorable(change.Client, change.Part)
+	}
+	return b.check.Check(change)
 }
 
 // put adds a change, in place of any earlier one to the same part.

@@ -70,22 +70,46 @@ func (c *Checker) Check(change Change) error {
 	if err := checkForm(part); err != nil || change.Remove {
 		return err
 	}
+	if err := checkValue(part); err != nil {
+		return err
+	}
 	client := change.Client
 	known := c.catalogsOf(c.tree.Domain(client.Domain))[client.Key]
+	switch {
+	case part.Kind == Attribute:
+		return known.checkAttribute(client.Key, part)
+	case part.Kind == Override && !known.limits[part.Name]:
+		return fmt.Errorf("no limit for the key %s has the name %s%s", client.Key, suggest.Quote(part.Name), hint(part.Name, known.limits))
+	case part.Kind == Anchor && !known.hasFixed:
+		return fmt.Errorf("an anchor moves fixed windows, and no limit for the key %s has algorithm: fixed", client.Key)
+	}
+	return nil
+}
+
+// CheckStorable returns an error if a part cannot be stored for a client, whatever the limits are.
+func CheckStorable(client Client, part Part) error {
+	for _, text := range []string{client.Domain, client.Key, client.Value} {
+		if text == "" || !isPlainText(text) {
+			return fmt.Errorf("a domain, a key or a value is one line of UTF-8 text, with no tabs and from 1 to %d bytes", maxTextLength)
+		}
+	}
+	if err := checkForm(part); err != nil {
+		return err
+	}
+	return checkValue(part)
+}
+
+func checkValue(part Part) error {
 	switch part.Kind {
 	case Attribute:
-		return known.checkAttribute(client.Key, part)
-	case Override:
-		if !known.limits[part.Name] {
-			return fmt.Errorf("no limit for the key %s has the name %s%s", client.Key, suggest.Quote(part.Name), hint(part.Name, known.limits))
+		if part.Value == "" {
+			return fmt.Errorf("the attribute %s needs a value", suggest.Quote(part.Name))
 		}
+	case Override:
 		return checkNumber(part, descriptors.MaxCount)
 	case Anchor:
 		if anchor, err := time.Parse(time.RFC3339, part.Value); err != nil || anchor.Year() < 1971 || anchor.Year() > 2200 {
 			return fmt.Errorf("an anchor is a time with its offset, as in 2027-01-17T00:00:00+09:00, and not %s", suggest.Quote(part.Value))
-		}
-		if !known.hasFixed {
-			return fmt.Errorf("an anchor moves fixed windows, and no limit for the key %s has algorithm: fixed", client.Key)
 		}
 	case Penalty:
 		if part.Expires.IsZero() {
@@ -145,13 +169,13 @@ func (k *catalog) checkAttribute(clientKey string, part Part) error {
 	}
 	e := descriptors.Entry{Key: part.Name, Value: part.Value}
 	for parent := range parents {
-		if part.Value != "" && parent.HasChildFor(e) {
+		if parent.HasChildFor(e) {
 			return nil
 		}
 	}
 	values := map[string]bool{}
 	for parent := range parents {
-		if parent.Domain.Key(part.Name).Default == part.Value && part.Value != "" {
+		if parent.Domain.Key(part.Name).Default == part.Value {
 			return nil
 		}
 		for _, child := range parent.Children {

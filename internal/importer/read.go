@@ -37,6 +37,9 @@ const (
 
 // File is a file that has been read.
 type File struct {
+	// KeepOrphans is passed to the service with each batch.
+	KeepOrphans bool
+
 	Form  Form
 	Lines int
 

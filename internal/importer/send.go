@@ -37,7 +37,7 @@ func (o *Outcome) addProblems(badLines int, problems ...admin.LineProblem) {
 func (f *File) Check(ctx context.Context, api admin.Client, onProgress func(lines int)) Outcome {
 	outcome := f.unreadable
 	for _, b := range f.batches {
-		err := b.send(ctx, api, true, &outcome)
+		err := b.send(ctx, api, admin.ImportOptions{CheckOnly: true, KeepOrphans: f.KeepOrphans}, &outcome)
 		if ctx.Err() != nil {
 			outcome.Error = interrupted
 			break
@@ -61,7 +61,7 @@ func (f *File) Write(ctx context.Context, api admin.Client, onProgress func(line
 	for _, b := range f.batches {
 		err := errors.New(interrupted)
 		if ctx.Err() == nil {
-			err = b.send(context.WithoutCancel(ctx), api, false, &outcome)
+			err = b.send(context.WithoutCancel(ctx), api, admin.ImportOptions{KeepOrphans: f.KeepOrphans}, &outcome)
 		}
 		if isAboutLines(err) {
 			err = errors.New("the limits have changed since the file was checked")
@@ -77,12 +77,12 @@ func (f *File) Write(ctx context.Context, api admin.Client, onProgress func(line
 }
 
 // send makes one request, and adds its counts or its bad lines to outcome.
-func (b batch) send(ctx context.Context, api admin.Client, checkOnly bool, outcome *Outcome) error {
+func (b batch) send(ctx context.Context, api admin.Client, options admin.ImportOptions, outcome *Outcome) error {
 	lines, err := io.ReadAll(flate.NewReader(bytes.NewReader(b.compressed)))
 	if err != nil {
 		return err
 	}
-	counts, err := api.Import(ctx, lines, checkOnly)
+	counts, err := api.Import(ctx, lines, options)
 	outcome.Add(counts)
 	if refusal, ok := errors.AsType[*admin.Error](err); ok {
 		for i := range refusal.Problems {

@@ -212,6 +212,29 @@ func TestOrphanedRecordsCanBeReadAndRemoved(t *testing.T) {
 	s.command("client list").want(t, 0, "0 records")
 }
 
+func TestAnExportWithOrphansIsRestoredWhole(t *testing.T) {
+	before := serve(t, commandLimits(t), "--redis", "embedded")
+	before.command("client import records.jsonl").want(t, 0)
+	exported := before.sortedExport()
+	file := strings.Join(exported, "")
+
+	withoutThePlan := strings.ReplaceAll(commandLimits(t), "value: pro", "value: gold")
+	for _, limits := range []string{perHour(9), withoutThePlan} {
+		s := serve(t, limits, "--redis", "embedded")
+		runCommand(t, s.Admin, file, "client import").want(t, 1, "nothing was imported", "--keep-orphans")
+		runCommand(t, s.Admin, file, "client import --keep-orphans").want(t, 0)
+		if restored := s.sortedExport(); !slices.Equal(restored, exported) {
+			t.Errorf("the records are %q, want %q", restored, exported)
+		}
+		for _, malformed := range []string{
+			`{"domain": "old", "key": "user", "value": "a\tb", "parts": [{"kind": "ban"}]}`,
+			`{"domain": "old", "key": "user", "value": "a", "parts": [{"kind": "limit", "name": "daily", "value": "many"}]}`,
+		} {
+			runCommand(t, s.Admin, malformed, "client import --keep-orphans").want(t, 1, "1 bad line")
+		}
+	}
+}
+
 func TestCommandsWhileRedisIsDown(t *testing.T) {
 	redis := startRedis(t)
 	s := serve(t, commandLimits(t), "--redis", redis.URL(), "--redis-timeout", "500ms")
