@@ -161,7 +161,7 @@ func TestChartVariables(t *testing.T) {
 		values, variable string
 		want             []string
 	}{
-		{``, "GOMEMLIMIT", []string{"241591910"}},
+		{``, "GOMEMLIMIT", []string{"483183820"}},
 		{`resources: {limits: {memory: 10Gi}}`, "GOMEMLIMIT", []string{"9663676416"}},
 		{`resources: {limits: {memory: 2.5Gi}}`, "GOMEMLIMIT", []string{"2415919104"}},
 		{`resources: {limits: {memory: 500000Ki}}`, "GOMEMLIMIT", []string{"460800000"}},

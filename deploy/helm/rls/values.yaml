@@ -57,10 +57,11 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
-# GOMEMLIMIT is set to 90% of the memory limit. rls takes 80 MiB, and up to 220 MiB under overload.
+# GOMEMLIMIT is set to 90% of the memory limit. rls takes 90 MiB, up to 220 MiB under overload, and up to 340 MiB
+# with a million records or a full local store.
 resources:
   requests: {cpu: 100m, memory: 96Mi}
-  limits: {memory: 256Mi}
+  limits: {memory: 512Mi}
 
 autoscaling:
   # Enabling this on an existing release leaves one replica, until the autoscaler first acts.
