@@ -30,7 +30,7 @@ const (
 func (b *Batcher) needsSender(nth int) bool {
 	ops := b.calls.ops + b.backlog.sendableOps()
 	switch {
-	case ops == 0 || b.breaker.err() != nil:
+	case ops == 0 || b.breaker.err() != nil || b.ctx.Err() != nil:
 		return false
 	case nth <= eagerSenders:
 		return true
