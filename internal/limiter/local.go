@@ -17,8 +17,8 @@ var ErrLocalFailed = errors.New("the call could not be decided locally")
 const (
 	// MaxLocalCounters is the most counters that a local store should hold.
 	MaxLocalCounters = 250_000
-	// quietTime ends an outage that never opened a circuit breaker, as when the store was only slow. It
-	// is how long no call must have been decided locally.
+	// quietTime is how long no call must have been decided locally for an outage to end. A store that
+	// comes and goes thus has one outage, and its clients get one allowance.
 	quietTime = 10 * time.Second
 )
 
@@ -138,7 +138,6 @@ func (f *fallback) endOutage() {
 func (l *Limiter) onShardReturn() {
 	if f := l.fallback.Load(); f != nil {
 		f.unsent.sendSoon()
-		f.endOutage()
 	}
 }
 

@@ -35,6 +35,9 @@ type replicaCount struct {
 	// readings are the latest counts, of which the largest holds. After an outage the counter is too
 	// low until every replica has had its turn.
 	readings [3]uint64
+	// doubtfulBeats is how many more readings may include a stray hit. A heartbeat that got no reply may have been
+	// recorded all the same, and nothing releases its hit.
+	doubtfulBeats int
 }
 
 // lastSeen is 1 for a replica that has never reached the store.
@@ -68,12 +71,21 @@ func (r *replicaCount) beat(ctx context.Context) {
 	switch {
 	case err == nil:
 		r.expiry = record.Expiry
-		copy(r.readings[1:], r.readings[:])
-		r.readings[0] = record.Used
-		r.seen.Store(slices.Max(r.readings[:]))
+		r.noteReading(record.Used)
 	case !errors.Is(err, store.ErrNotRun):
 		r.expiry = 0 // The hit may be gone, and a second release could take that of another replica.
+		r.doubtfulBeats = int(heartbeatLimit.Window/heartbeatInterval) + 1
 	}
+}
+
+func (r *replicaCount) noteReading(count uint64) {
+	if r.doubtfulBeats > 0 {
+		r.doubtfulBeats--
+		count = min(count, r.lastSeen())
+	}
+	copy(r.readings[1:], r.readings[:])
+	r.readings[0] = count
+	r.seen.Store(slices.Max(r.readings[:]))
 }
 
 func (r *replicaCount) releaseOp() *script.Op {

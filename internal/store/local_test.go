@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -114,17 +115,45 @@ func TestLocalSharesAndTheReturn(t *testing.T) {
 		t.Fatal("a call was decided locally while Redis was up")
 	}
 
-	for outage := range uint64(2) {
+	// The second failure is part of the same outage, so it grants nothing more.
+	for _, admitted := range []int{4, 0} {
 		r.stop()
 		for _, l := range r.replicas {
 			for _, c := range checks {
-				wantLocally(t, l, 4, 6, c)
+				wantLocally(t, l, admitted, 6, c)
 			}
 		}
 		r.resume()
 		for _, c := range checks {
-			awaitUsed(t, first, 1+12*(outage+1), plain(c))
+			awaitUsed(t, first, 13, plain(c))
 		}
+	}
+}
+
+func TestLocalCountersStartAfreshAfterAQuietTime(t *testing.T) {
+	var ahead atomic.Int64
+	r := newLocalRig(t, setup{clock: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }}, 1)
+	l := r.replicas[0]
+	for range 2 {
+		r.stop()
+		wantLocally(t, l, 2, 3, charge(l, "a", per(2, hour)).local())
+		r.resume()
+		ahead.Add(int64(11 * second))
+		mustDecide(t, l, charge(l, "other", per(2, hour)).local())
+	}
+}
+
+func TestHeartbeatThatLosesItsReplyAddsNoReplica(t *testing.T) {
+	t.Parallel()
+	var batches atomic.Int64
+	relay := testenv.StartRelay(t, startRedis(t).Addr)
+	l := openReplicas(t, setup{redis: at(t, "redis://"+relay.Addr), onBatch: func(int, time.Duration) { batches.Add(1) }}, 1)[0]
+	relay.Lose.Store(2)
+	testenv.Await(t, "the lost replies", func() bool { return relay.Lost.Load() == 2 })
+	before := batches.Load()
+	testenv.Await(t, "more heartbeats", func() bool { return batches.Load() > before+2 })
+	if replicas := l.Stats().Local.Replicas; replicas != 1 {
+		t.Errorf("%d replicas are seen, want 1", replicas)
 	}
 }
 
