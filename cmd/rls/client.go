@@ -56,5 +56,9 @@ type partFlags struct {
 }
 
 func (f partFlags) newPart(kind clients.Kind, name, value string) admin.NewPart {
-	return admin.NewPart{PartName: admin.PartName{Kind: kind, Name: name}, Value: value, For: string(f.For), Note: f.Note}
+	part := admin.NewPart{PartName: admin.PartName{Kind: kind, Name: name}, Value: value, Note: f.Note}
+	if f.For != "" {
+		part.For = new(string(f.For))
+	}
+	return part
 }

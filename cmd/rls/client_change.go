@@ -79,13 +79,23 @@ type clientUnsetCmd struct {
 	clientArgs
 	Attr   []string `env:"-" sep:"none" placeholder:"KEY" help:"Remove an attribute. Repeat the flag for several."`
 	Limit  []string `env:"-" sep:"none" placeholder:"NAME" help:"Remove the client's own number for a limit. Repeat the flag for several."`
-	Anchor bool     `env:"-" help:"Remove the anchor."`
-	Exempt bool     `env:"-" help:"Remove the exemption."`
+	Anchor *bool    `env:"-" help:"Remove the anchor."`
+	Exempt *bool    `env:"-" help:"Remove the exemption."`
 	removalFlags
 }
 
 func (clientUnsetCmd) Help() string {
 	return "With no part named, it removes the whole record, bans included.\n\nExample:\n\n  rls client unset edge tenant=acme --limit monthly"
+}
+
+// Validate refuses a false flag, which would name no part, and so remove the whole record.
+func (c *clientUnsetCmd) Validate() error {
+	for _, flag := range []*bool{c.Anchor, c.Exempt} {
+		if flag != nil && !*flag {
+			return errors.New("--anchor and --exempt name the part to remove, and take no value")
+		}
+	}
+	return nil
 }
 
 func (c *clientUnsetCmd) Run(ctx context.Context, out *console) error {
@@ -96,10 +106,10 @@ func (c *clientUnsetCmd) Run(ctx context.Context, out *console) error {
 	for _, name := range c.Limit {
 		names = append(names, admin.PartName{Kind: clients.Override, Name: name})
 	}
-	if c.Anchor {
+	if c.Anchor != nil {
 		names = append(names, admin.PartName{Kind: clients.Anchor})
 	}
-	if c.Exempt {
+	if c.Exempt != nil {
 		names = append(names, admin.PartName{Kind: clients.Exempt})
 	}
 	return c.change(ctx, out, admin.ChangeRequest{Remove: names, RemoveAll: names == nil, Note: c.Note})
@@ -173,6 +183,7 @@ func (r changeResult) printText(out *console) {
 		out.printRanges(r.Ranges)
 		out.printStanding(r.Banned, r.Exempt)
 	}
+	out.printWarnings(r.Warnings)
 }
 
 // printAbsent prints what was to be removed, and was not there.

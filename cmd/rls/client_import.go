@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -51,9 +52,7 @@ func (c *clientImportCmd) Run(ctx context.Context, out *console) error {
 		return fmt.Errorf("nothing was imported: %w", err)
 	}
 
-	if file.Form == importer.Empty {
-		out.printWarnings([]string{"the file has no records and no addresses"})
-	}
+	out.printWarnings(file.Warnings)
 
 	// Until here a signal ends the process at once, which is what someone who is stuck at standard input wants.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
@@ -89,11 +88,10 @@ func (c *clientImportCmd) read(ctx context.Context, api admin.Client) (*importer
 	if err != nil {
 		return nil, err
 	}
-	isExport := file.Form == importer.JSONLines
-	if isExport && c.List != (listFlags{}) {
+	if file.Form == importer.JSONLines && c.List != (listFlags{}) {
 		return nil, errors.New("--domain, --key, --for and --note go only with a list of addresses, and this file has JSON lines")
 	}
-	file.KeepOrphans = c.KeepOrphans && isExport
+	file.KeepOrphans = c.KeepOrphans
 	return file, nil
 }
 
@@ -141,10 +139,15 @@ func (r importResult) printText(out *console) {
 		fmt.Fprintln(out.stderr, "rls: nothing was imported:", r.Error)
 	default:
 		fmt.Fprintln(out.stderr, "rls: nothing was imported, because of", plural(r.BadLines, "bad line"))
-		if r.mayHaveOrphans {
+		if r.mayHaveOrphans && slices.ContainsFunc(r.Problems, isAboutAName) {
 			fmt.Fprintln(out.stderr, "If the file is an export, and the limits have changed since, add --keep-orphans.")
 		}
 	}
+}
+
+// isAboutAName reports whether a problem may be a name that the limits lack. That of a part has no further field.
+func isAboutAName(problem admin.LineProblem) bool {
+	return problem.Field == "domain" || problem.Field == "key" || strings.HasSuffix(problem.Field, "]")
 }
 
 func (r importResult) printCounts(out *console) {
@@ -158,6 +161,9 @@ func (r importResult) printCounts(out *console) {
 	}
 	if r.ExpiredRecords > 0 {
 		out.printf(", which left nothing of %s", plural(r.ExpiredRecords, "record"))
+	}
+	if r.KeptBans > 0 {
+		out.printf("; kept %s", plural(r.KeptBans, "longer ban"))
 	}
 	out.printf("\n")
 }

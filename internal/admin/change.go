@@ -27,7 +27,8 @@ type ChangeResult struct {
 	// Replaced has the earlier forms of the parts in Set.
 	Replaced []clients.Part `json:"replaced"`
 	// Removed has only the parts that were in force.
-	Removed []clients.Part `json:"removed"`
+	Removed  []clients.Part `json:"removed"`
+	Warnings []string       `json:"warnings,omitempty"`
 }
 
 func (o Options) change(ctx context.Context, request ChangeRequest) (ChangeResult, error) {
@@ -68,10 +69,21 @@ func (o Options) change(ctx context.Context, request ChangeRequest) (ChangeResul
 			changes = append(changes, removal(client, nameOf(part), request.Note))
 		}
 	}
+	// Just after Redis has lost its data, another replica may be about to write back a part that is missing here.
+	for i, name := range request.Remove {
+		if !hasPart(before.Parts, name) && !slices.Contains(request.Remove[:i], name) {
+			precaution := removal(client, name, "")
+			precaution.IsPrecaution = true
+			changes = append(changes, precaution)
+		}
+	}
 	if err := o.apply(ctx, changes); err != nil {
 		return ChangeResult{}, err
 	}
 	result.ClientState = o.stateOf(check, client)
+	if result.Banned && o.State().ShadowMode {
+		result.Warnings = append(result.Warnings, "the service runs with --shadow-mode, so a ban denies nothing yet")
+	}
 	return result, nil
 }
 
@@ -114,7 +126,7 @@ func (c checker) partsToSet(client clients.Client, request ChangeRequest, now ti
 			return nil, err
 		}
 		if hasExpired(part, now) {
-			return nil, badField(field+".expires", "the expiry %s has passed", newPart.Expires)
+			return nil, badField(field+".expires", "the expiry %s has passed", *newPart.Expires)
 		}
 		if part.Note == "" {
 			part.Note = request.Note

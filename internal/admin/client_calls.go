@@ -2,7 +2,6 @@ package admin
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,7 +61,10 @@ func (c Client) List(ctx context.Context, filter Filter, size int, after string)
 // Import checks a batch of JSON lines, and writes it unless checkOnly is set. If lines are wrong, the error is an
 // *Error with Problems.
 func (c Client) Import(ctx context.Context, lines []byte, options ImportOptions) (ImportCounts, error) {
-	query := url.Values{"check": {strconv.FormatBool(options.CheckOnly)}, "keep_orphans": {strconv.FormatBool(options.KeepOrphans)}}
+	query := url.Values{}
+	for name, option := range options.parameters() {
+		query.Set(name, strconv.FormatBool(*option))
+	}
 	return fetch[ImportCounts](ctx, c, call{method: http.MethodPost, path: importPath, query: query, contentType: jsonLinesType, body: lines})
 }
 
@@ -81,7 +83,7 @@ func (c Client) Export(ctx context.Context, filter Filter, w io.Writer) (ExportS
 	lines := bufio.NewReaderSize(body, MaxBodyBytes)
 	for written := 0; ; written++ {
 		line, err := lines.ReadSlice('\n')
-		if err == nil && bytes.HasPrefix(line, summaryPrefix) {
+		if err == nil && IsExportSummary(line) {
 			return parseSummary(line, written)
 		}
 		if errors.Is(err, io.EOF) {

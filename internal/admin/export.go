@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bufio"
+	"bytes"
 	"net/http"
 	"time"
 )
@@ -15,8 +16,8 @@ type ExportSummary struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// summaryPrefix is how the line of an ExportSummary begins.
-var summaryPrefix = []byte(`{"exported":`)
+// IsExportSummary reports whether a line of an export is its ExportSummary.
+func IsExportSummary(line []byte) bool { return bytes.HasPrefix(line, []byte(`{"exported":`)) }
 
 // export streams the records as JSON lines, in no order.
 func (o Options) export(w http.ResponseWriter, r *http.Request) {

@@ -62,14 +62,17 @@ func (o Options) parseFilter(query url.Values) (Filter, error) {
 	return Filter{}, unknown
 }
 
-// checkFilterNames returns an error if the limits lack the filter's domain, or its key in that domain.
+// checkFilterNames returns an error if the limits lack the filter's domain or its key.
 func (o Options) checkFilterNames(filter Filter) error {
-	if filter.Domain == "" {
+	if filter.Domain == "" && filter.Key == "" {
 		return nil
 	}
 	check, err := o.newChecker()
 	if err != nil {
 		return err
+	}
+	if filter.Domain == "" {
+		return check.checkKeyInAnyDomain(filter.Key)
 	}
 	if _, err := check.tree.PickDomain(filter.Domain); err != nil {
 		return badField("domain", "%v", err)

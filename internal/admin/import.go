@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"rls/internal/clients"
@@ -25,19 +26,27 @@ type ImportOptions struct {
 	CheckOnly bool
 	// KeepOrphans also takes the parts whose domain, key, attribute or limit is not in the limits.
 	KeepOrphans bool
+	// KeepLongerBans leaves a ban as it is if it ends later than the imported one.
+	KeepLongerBans bool
 }
 
 func readImportOptions(r *http.Request) (ImportOptions, error) {
-	query, err := readQuery(r, "check", "keep_orphans")
+	var options ImportOptions
+	query, err := readQuery(r, "check", "keep_orphans", "keep_longer_bans")
 	if err != nil {
-		return ImportOptions{}, err
+		return options, err
 	}
-	checkOnly, err := boolParameter(query, "check")
-	if err != nil {
-		return ImportOptions{}, err
+	for name, option := range options.parameters() {
+		*option, err = boolParameter(query, name)
+		if err != nil {
+			return options, err
+		}
 	}
-	keepOrphans, err := boolParameter(query, "keep_orphans")
-	return ImportOptions{CheckOnly: checkOnly, KeepOrphans: keepOrphans}, err
+	return options, nil
+}
+
+func (o *ImportOptions) parameters() map[string]*bool {
+	return map[string]*bool{"check": &o.CheckOnly, "keep_orphans": &o.KeepOrphans, "keep_longer_bans": &o.KeepLongerBans}
 }
 
 // ImportCounts says what an import wrote, or would write.
@@ -48,6 +57,8 @@ type ImportCounts struct {
 	// ExpiredRecords counts the lines whose parts have all expired, and ExpiredParts the expired parts of all lines.
 	ExpiredRecords int `json:"expired_records"`
 	ExpiredParts   int `json:"expired_parts"`
+	// KeptBans counts the parts that are not written, because the client has a longer ban.
+	KeptBans int `json:"kept_bans,omitempty"`
 }
 
 // Add adds the counts of another batch.
@@ -56,6 +67,7 @@ func (c *ImportCounts) Add(other ImportCounts) {
 	c.Parts += other.Parts
 	c.ExpiredRecords += other.ExpiredRecords
 	c.ExpiredParts += other.ExpiredParts
+	c.KeptBans += other.KeptBans
 }
 
 // LineProblem is the mistake in one line of an import. Lines count from 1.
@@ -87,10 +99,24 @@ func (o Options) importBatch(r *http.Request) (ImportCounts, error) {
 	if err := o.syncForWrite(r.Context()); err != nil {
 		return ImportCounts{}, err
 	}
+	if options.KeepLongerBans {
+		all := len(b.changes)
+		b.changes = slices.DeleteFunc(b.changes, o.shortensABan)
+		b.counts.KeptBans = all - len(b.changes)
+	}
 	if options.CheckOnly {
 		return b.counts, nil
 	}
 	return b.counts, o.apply(r.Context(), b.changes)
+}
+
+func (o Options) shortensABan(change clients.Change) bool {
+	if change.Part.Kind != clients.Ban || change.Part.Expires.IsZero() {
+		return false
+	}
+	return slices.ContainsFunc(o.Clients.Get(change.Client).Parts, func(part clients.Part) bool {
+		return part.Kind == clients.Ban && (part.Expires.IsZero() || part.Expires.After(change.Part.Expires))
+	})
 }
 
 // batch collects the changes of one call.
@@ -134,7 +160,7 @@ func (b *batch) addLine(line []byte) error {
 	if len(line) == 0 {
 		return nil
 	}
-	if bytes.HasPrefix(line, summaryPrefix) {
+	if IsExportSummary(line) {
 		return decodeStrictly(line, new(ExportSummary))
 	}
 	var record NewRecord

@@ -34,9 +34,10 @@ type NewPart struct {
 	PartName
 	Value string `json:"value,omitempty"`
 	// Expires is a time in RFC 3339. For is a duration from now, on the service's clock. At most one is set.
-	Expires string `json:"expires,omitempty"`
-	For     string `json:"for,omitempty"`
-	Note    string `json:"note,omitempty"`
+	// They are pointers, so that an empty one is refused, and does not make the part last for ever.
+	Expires *string `json:"expires,omitempty"`
+	For     *string `json:"for,omitempty"`
+	Note    string  `json:"note,omitempty"`
 }
 
 // ParseLifetime parses how long a part lasts.
@@ -52,18 +53,18 @@ func ParseLifetime(text string) (time.Duration, error) {
 func (p NewPart) parse(field string, now time.Time) (clients.Part, error) {
 	var expires time.Time
 	switch {
-	case p.For != "" && p.Expires != "":
+	case p.For != nil && p.Expires != nil:
 		return clients.Part{}, badField(field+".for", "give for or expires, not both")
-	case p.For != "":
-		lifetime, err := ParseLifetime(p.For)
+	case p.For != nil:
+		lifetime, err := ParseLifetime(*p.For)
 		if err != nil {
 			return clients.Part{}, badField(field+".for", "%v", err)
 		}
 		expires = now.Add(lifetime)
-	case p.Expires != "":
-		expires = parseExpiry(p.Expires)
+	case p.Expires != nil:
+		expires = parseExpiry(*p.Expires)
 		if expires.IsZero() {
-			return clients.Part{}, badField(field+".expires", "an expiry is a time with its offset, as in 2027-01-17T00:00:00Z, and not %s", suggest.Quote(p.Expires))
+			return clients.Part{}, badField(field+".expires", "an expiry is a time with its offset, as in 2027-01-17T00:00:00Z, and not %s", suggest.Quote(*p.Expires))
 		}
 	}
 	return clients.Part{Kind: p.Kind, Name: p.Name, Value: p.Value, Expires: expires.UTC().Truncate(time.Millisecond), Note: p.Note}, nil

@@ -9,6 +9,7 @@ import (
 	"rls/internal/clients"
 	"rls/internal/descriptors"
 	"rls/internal/service"
+	"rls/internal/suggest"
 )
 
 // readSyncTimeout is how long a read waits for Redis before it answers from the replica's own copy.
@@ -88,6 +89,15 @@ func (c checker) checkKey(domain, key string) error {
 	default:
 		return badField("key", "%v", err)
 	}
+}
+
+func (c checker) checkKeyInAnyDomain(key string) error {
+	for _, domain := range c.tree.Domains {
+		if c.checkKey(domain.Name, key) == nil {
+			return nil
+		}
+	}
+	return badField("key", "no domain has the key %s", suggest.Quote(key))
 }
 
 // isOrphan reports whether the limits no longer lead to a client's record, because its domain or its key is gone,

@@ -66,6 +66,14 @@ func (o Options) findExisting(check checker, written clients.Client, isWanted fu
 	if slices.ContainsFunc(parts, isWanted) {
 		return written, nil
 	}
+	// An IPv6 address stands for its prefix, unless it has a wanted part of its own.
+	if addr, err := netip.ParseAddr(written.Value); err == nil && addr.Is6() {
+		single := written
+		single.Value = netip.PrefixFrom(addr, addr.BitLen()).String()
+		if slices.ContainsFunc(o.Clients.Get(single).Parts, isWanted) {
+			return single, nil
+		}
+	}
 	client, err := check.resolve(written)
 	if err != nil && len(parts) > 0 {
 		return written, nil

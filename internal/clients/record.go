@@ -73,4 +73,6 @@ type Change struct {
 	Client Client
 	Part   Part
 	Remove bool
+	// IsPrecaution marks the removal of a part that this replica does not have, though another might. It is not logged.
+	IsPrecaution bool
 }

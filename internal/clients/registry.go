@@ -160,6 +160,9 @@ func (r *Registry) logChanges(changes []Change) {
 		return
 	}
 	for _, c := range changes {
+		if c.IsPrecaution {
+			continue
+		}
 		attrs := []slog.Attr{
 			slog.String("domain", c.Client.Domain), slog.String("client", c.Client.String()), slog.String("part", string(idOf(c.Part.Kind, c.Part.Name))),
 		}

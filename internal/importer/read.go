@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"strings"
 	"unicode/utf8"
 
@@ -37,11 +38,12 @@ const (
 
 // File is a file that has been read.
 type File struct {
-	// KeepOrphans is passed to the service with each batch.
+	// KeepOrphans is passed to the service, unless the file is a list.
 	KeepOrphans bool
 
-	Form  Form
-	Lines int
+	Form     Form
+	Lines    int
+	Warnings []string
 
 	batches []batch
 	// unreadable has the lines that could not be turned into JSON.
@@ -58,9 +60,11 @@ type batch struct {
 type reader struct {
 	File
 	// ban is the record of an address in a list, without its value.
-	ban        admin.NewRecord
-	pending    []byte
-	compressor *flate.Writer
+	ban admin.NewRecord
+	// sinceSummary counts the records after the last summary of an export.
+	sinceSummary int
+	pending      []byte
+	compressor   *flate.Writer
 }
 
 // Read reads UTF-8, or UTF-16 with a byte order mark. If the file is a list, it calls banTemplate once, for the
@@ -86,6 +90,9 @@ func Read(input io.Reader, banTemplate func() (admin.NewRecord, error)) (*File, 
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return nil, fmt.Errorf("line %d has more than %d bytes; write one record on each line", r.Lines+1, maxLineBytes)
 	}
+	if r.Form == Empty {
+		r.Warnings = append(r.Warnings, "the file has no records and no addresses")
+	}
 	r.endBatch()
 	return &r.File, lines.Err()
 }
@@ -102,6 +109,9 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 
 // commentStarts are the characters that start a comment in block lists.
 const commentStarts = "#;"
+
+// padding may stand around a value. A spreadsheet adds quotes, and commas for empty cells.
+const padding = "\", \t\u00a0"
 
 func isComment(line string) bool {
 	return strings.IndexAny(line, commentStarts) == 0 || strings.HasPrefix(line, "//")
@@ -129,6 +139,9 @@ func (r *reader) addLine(line string) {
 			r.unreadable.addProblems(1, admin.LineProblem{Line: r.Lines + 1, Message: err.Error()})
 		}
 	}
+	if r.Form == JSONLines && line != "" {
+		r.countRecord(text)
+	}
 	if len(r.pending)+len(text) >= admin.MaxBodyBytes {
 		r.endBatch()
 	}
@@ -137,13 +150,37 @@ func (r *reader) addLine(line string) {
 	r.Lines++
 }
 
+// countRecord warns if the summary of an export disagrees with the lines before it. They may have been edited on purpose.
+func (r *reader) countRecord(line []byte) {
+	var summary admin.ExportSummary
+	if !admin.IsExportSummary(line) || json.Unmarshal(line, &summary) != nil {
+		r.sinceSummary++
+		return
+	}
+	if summary.Exported != r.sinceSummary {
+		warning := fmt.Sprintf("line %d says that %d records were exported, and %d stand before it", r.Lines+1, summary.Exported, r.sinceSummary)
+		r.Warnings = append(r.Warnings, warning)
+	}
+	r.sinceSummary = 0
+}
+
+// withoutComment leaves a value such as team#1 whole, though not an address with a comment right behind it.
+func withoutComment(line string) string {
+	start := strings.IndexAny(line, commentStarts)
+	if start < 0 {
+		return line
+	}
+	before := line[:start]
+	_, err := netip.ParseAddr(strings.Split(before, "/")[0])
+	if err == nil || strings.TrimRight(before, padding) != before {
+		return before
+	}
+	return line
+}
+
 // banOf returns the JSON for a line of a list, or nothing if the line has no address.
 func (r *reader) banOf(line string) ([]byte, error) {
-	if start := strings.IndexAny(line, commentStarts); start >= 0 {
-		line = line[:start]
-	}
-	// A spreadsheet may add quotes, and commas for empty cells.
-	value := strings.Trim(line, "\", \t\u00a0")
+	value := strings.Trim(withoutComment(line), padding)
 	switch {
 	case value == "":
 		return nil, nil

@@ -37,7 +37,7 @@ func (o *Outcome) addProblems(badLines int, problems ...admin.LineProblem) {
 func (f *File) Check(ctx context.Context, api admin.Client, onProgress func(lines int)) Outcome {
 	outcome := f.unreadable
 	for _, b := range f.batches {
-		err := b.send(ctx, api, admin.ImportOptions{CheckOnly: true, KeepOrphans: f.KeepOrphans}, &outcome)
+		err := b.send(ctx, api, f.options(true), &outcome)
 		if ctx.Err() != nil {
 			outcome.Error = interrupted
 			break
@@ -61,7 +61,7 @@ func (f *File) Write(ctx context.Context, api admin.Client, onProgress func(line
 	for _, b := range f.batches {
 		err := errors.New(interrupted)
 		if ctx.Err() == nil {
-			err = b.send(context.WithoutCancel(ctx), api, admin.ImportOptions{KeepOrphans: f.KeepOrphans}, &outcome)
+			err = b.send(context.WithoutCancel(ctx), api, f.options(false), &outcome)
 		}
 		if isAboutLines(err) {
 			err = errors.New("the limits have changed since the file was checked")
@@ -74,6 +74,11 @@ func (f *File) Write(ctx context.Context, api admin.Client, onProgress func(line
 		onProgress(b.lastLine)
 	}
 	return outcome
+}
+
+// options keeps longer bans for a list, so that a nightly block list does not cut short a ban by hand.
+func (f *File) options(checkOnly bool) admin.ImportOptions {
+	return admin.ImportOptions{CheckOnly: checkOnly, KeepOrphans: f.KeepOrphans && f.Form == JSONLines, KeepLongerBans: f.Form == AddressList}
 }
 
 // send makes one request, and adds its counts or its bad lines to outcome.

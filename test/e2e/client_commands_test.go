@@ -235,6 +235,34 @@ func TestAnExportWithOrphansIsRestoredWhole(t *testing.T) {
 	}
 }
 
+func TestCommandsLoseNothingByASlip(t *testing.T) {
+	s := serve(t, commandLimits(t), "--redis", "embedded", "--shadow-mode")
+	s.command("client ban edge remote_address=203.0.113.9 --note forever").want(t, 0, "denies nothing yet")
+	s.command("client unset edge remote_address=203.0.113.9 --exempt=false").want(t, 2, "take no value")
+	runCommand(t, s.Admin, "203.0.113.9#first\n203.0.113.10\n", "client import --for 1h").want(t, 0, "kept 1 longer ban")
+	s.command("client show edge remote_address=203.0.113.9").want(t, 0, "with no end", "forever")
+
+	runCommand(t, s.Admin, "team#1\nother # why\n", "client import --key tenant").want(t, 0)
+	s.command("client list --key tenant").want(t, 0, "tenant=team#1", "tenant=other")
+	runCommand(t, s.Admin, `{"domain": "edge", "key": "tenant", "value": "a", "parts": [{"kind": "ban", "for": ""}]}`, "client import").want(t, 1, "not a duration")
+	s.command("client export --key tenat").want(t, 1, "no domain has the key")
+	runCommand(t, s.Admin, s.sortedExport()[0]+`{"exported":4}`, "client import --check").want(t, 0, "4 records were exported, and 1 stand")
+
+	s.command("client ban edge remote_address=2001:db8::1/128").want(t, 0)
+	s.command("client unban edge remote_address=2001:db8::1").want(t, 0, "removed ban")
+}
+
+func TestUnbanHoldsAgainstACopyThatIsWrittenBackLater(t *testing.T) {
+	redis := startRedis(t)
+	old := serve(t, commandLimits(t), "--redis", redis.URL())
+	old.command("client ban edge tenant=acme").want(t, 0)
+	old.Signal(syscall.SIGSTOP)
+	redis.Do("flushall")
+	serve(t, commandLimits(t), "--redis", redis.URL()).command("client unban edge tenant=acme").want(t, 0)
+	old.Signal(syscall.SIGCONT)
+	old.command("client list --banned").want(t, 0, "0 records")
+}
+
 func TestCommandsWhileRedisIsDown(t *testing.T) {
 	redis := startRedis(t)
 	s := serve(t, commandLimits(t), "--redis", redis.URL(), "--redis-timeout", "500ms")
