@@ -133,13 +133,19 @@ func overrideNames(rule *descriptors.Node, limit *descriptors.Limit) iter.Seq[st
 		if limit.Name != "" && !yield(limit.Name) {
 			return
 		}
-		for i := range rule.Limits {
-			if other := &rule.Limits[i]; other.Shadow == (other == limit) {
-				return
-			}
+		if isOnlyEnforcedLimit(rule, limit) {
+			yield(rule.Path())
 		}
-		yield(rule.Path())
 	}
+}
+
+func isOnlyEnforcedLimit(rule *descriptors.Node, limit *descriptors.Limit) bool {
+	for i := range rule.Limits {
+		if other := &rule.Limits[i]; other != limit && !other.Shadow {
+			return false
+		}
+	}
+	return !limit.Shadow
 }
 
 // Anchor returns the instant from which a descriptor's fixed windows count. It is zero if there is none.
@@ -174,7 +180,7 @@ func (l *Lookup) AddStanding(standing *Standing, e descriptors.Entry) {
 	}
 }
 
-func (k *keyTable) hasStandings() bool { return k.bans.Load() > 0 || k.exemptions.Load() > 0 }
+func (k *keyTable) hasStandings() bool { return k.bans.exist() || k.exemptions.Load() > 0 }
 
 func (s *Standing) add(kind Kind, ends time.Time) {
 	if kind == Exempt {
@@ -193,7 +199,7 @@ func (l *Lookup) KeysWithStandings() iter.Seq2[*descriptors.Key, bool] {
 	return func(yield func(*descriptors.Key, bool) bool) {
 		for name, records := range l.keys {
 			key := l.domain.Key(name)
-			if key.IsSupplied() && records.hasStandings() && !yield(key, records.bans.Load() > 0) {
+			if key.IsSupplied() && records.hasStandings() && !yield(key, records.bans.anyInForce(l.clock)) {
 				return
 			}
 		}

@@ -31,8 +31,9 @@ type keyTable struct {
 	shards      [shardCount]shard
 	// ranges has the clients' values that are CIDR ranges. It is replaced, and never changed.
 	ranges atomic.Pointer[bart.Table[string]]
-	// bans and exemptions count the parts of those kinds that are set, whether or not they have expired.
-	bans, exemptions atomic.Int64
+	bans   banEnds
+	// exemptions counts those that are set, whether or not they have expired.
+	exemptions atomic.Int64
 }
 
 func (t *table) domain(name string) domainTable {
@@ -101,7 +102,7 @@ func (t *table) set(client Client, id partID, s state) {
 	t.size.Add(countOf(s != "") - countOf(old != ""))
 	added := countOf(s.isSet()) - countOf(old.isSet())
 	if kind.IsBan() {
-		records.bans.Add(added)
+		records.bans.replace(old, s)
 	}
 	if kind == Exempt {
 		records.exemptions.Add(added)

@@ -54,9 +54,14 @@ func (l *loader) resolvePenalties() {
 			continue
 		}
 		p.rule.Penalty.Client = client
-		if why := whyNotAClient(client); why != "" {
+		key := client.Domain.Key(client.Key)
+		switch why := whyNotAClient(client); {
+		case why != "":
 			l.errorAt(p.at, "a ban of the key %s would hit the innocent, because %s", suggest.Quote(client.Key), why)
-		} else if isForgeable(client.Domain.Key(client.Key)) {
+		case hasFixedValue(client) && key.Type.Kind == "" && p.keyName == "":
+			l.errorAt(p.at, "this would ban everyone whose %s is %s; if that is one client, add key: %s to the penalty",
+				client.Key, suggest.Quote(client.Value), client.Key)
+		case isForgeable(key):
 			l.warnAt(p.at, CodeForgeablePenalty, "a stranger can send someone else's %s, and so get them banned; ban by address, or by a claim or a secret",
 				suggest.Quote(client.Key))
 		}
@@ -69,7 +74,7 @@ func (l *loader) penaltyClient(p penalty) *descriptors.Node {
 	var names, varying []string
 	for _, n := range lineage {
 		names = append(names, n.Key)
-		if (n.Value == "" || n.CoversMany()) && !n.Domain.Key(n.Key).IsAttribute() {
+		if !hasFixedValue(n) && !n.Domain.Key(n.Key).IsAttribute() {
 			varying = append(varying, n.Key)
 		}
 	}
@@ -89,10 +94,11 @@ func (l *loader) penaltyClient(p penalty) *descriptors.Node {
 	return lineage[slices.Index(names, name)]
 }
 
+func hasFixedValue(n *descriptors.Node) bool { return n.Value != "" && !n.CoversMany() }
+
 // whyNotAClient says why a node's value does not stand for one client, or returns "".
 func whyNotAClient(n *descriptors.Node) string {
 	key := n.Domain.Key(n.Key)
-	isFixed := n.Value != "" && !n.CoversMany()
 	switch kind := key.From.Kind; {
 	case kind == descriptors.FromMethod, kind == descriptors.FromHost, kind == descriptors.FromPath, kind == descriptors.FromRecord:
 		return "many clients have the same " + string(kind)
@@ -102,7 +108,7 @@ func whyNotAClient(n *descriptors.Node) string {
 		return "many clients have the same one"
 	case n.ShareThreshold || key.Uncounted:
 		return "its values share one counter, which anyone can fill"
-	case isFixed && !key.HasSource() && key.Type.Kind == "":
+	case hasFixedValue(n) && !key.HasSource() && key.Type.Kind == "":
 		return "all the clients of this rule share its value"
 	}
 	return ""

@@ -18,7 +18,10 @@ const maxClientLength = 256
 // otherwise the text under which its record is kept. carrier is valid if an IPv6 address carried the IPv4 one.
 func (t KeyType) ReadClient(value string) (text string, addr, carrier netip.Addr) {
 	v := t.normalize(value)
-	if len(v.text) > maxClientLength || !utf8.ValidString(v.text) || strings.ContainsFunc(v.text, unicode.IsControl) {
+	isPrintable := len(v.text) <= maxClientLength && utf8.ValidString(v.text) && !strings.ContainsFunc(v.text, unicode.IsControl)
+	// A decoded path such as /a?b would name another client when it is imported again.
+	isStable := t.Kind != Path || normalizePath(v.text) == v.text
+	if !isPrintable || !isStable {
 		return taggedHash(v.text), v.addr, v.carrier
 	}
 	return v.text, v.addr, v.carrier
@@ -51,7 +54,7 @@ func (t KeyType) ParseClient(value string) (string, error) {
 		return "", fmt.Errorf("%s stands for many clients, so it cannot have a record", value)
 	case t.Kind == IP && strings.Contains(value, "/"):
 		if prefix, ok := parseRange(value); ok {
-			return formatRange(prefix), nil
+			return formatRange(prefix), checkRangeLength(value, prefix)
 		}
 	case t.Kind == IP:
 		if addr := parseAddress(value); addr.IsValid() {
@@ -62,6 +65,20 @@ func (t KeyType) ParseClient(value string) (string, error) {
 		return text, nil
 	}
 	return "", fmt.Errorf("%s is not an IP address or a CIDR range", suggest.Quote(value))
+}
+
+// checkRangeLength refuses a very wide range that is not written by its first address. It has probably lost a digit,
+// as in 203.0.113.7/2.
+func checkRangeLength(written string, prefix netip.Prefix) error {
+	wideBelow := 16
+	if prefix.Addr().Is6() {
+		wideBelow = 32
+	}
+	addr, _, _ := strings.Cut(written, "/")
+	if prefix.Bits() < wideBelow && parseAddress(addr).Unmap() != prefix.Addr() {
+		return fmt.Errorf("%s is a very wide range; check its length, and if that is right, write %s", suggest.Quote(written), prefix)
+	}
+	return nil
 }
 
 // ClientEntry returns an entry that a request of the client could have, from the text of its record. ok is false

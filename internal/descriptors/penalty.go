@@ -1,6 +1,9 @@
 package descriptors
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // Penalty bans a client that a rule keeps denying.
 type Penalty struct {
@@ -23,11 +26,12 @@ func (p *Penalty) Offender(entries []Entry) (client string, ok bool) {
 	value := entries[depth].Value
 	text, addr, _ := key.Type.ReadClient(value)
 	if key.Type.Kind == IP {
-		// A private address is probably that of a proxy.
-		if !addr.IsValid() || !addr.IsGlobalUnicast() || isLocal(addr) {
+		if !isPublic(addr) {
 			return "", false
 		}
 		text = key.Type.clientAt(addr)
+	} else if prefix, isRange := parseRange(value); isRange && !isPublic(prefix.Addr()) {
+		return "", false
 	}
 	isShared := func(shared string) bool {
 		if shared == "" || key.Type.Kind == "" {
@@ -42,6 +46,9 @@ func (p *Penalty) Offender(entries []Entry) (client string, ok bool) {
 	// A value that selected its node only as the default shares that node's counter with all other such values.
 	return text, key.Default == "" || p.Client.Parent.HasChildFor(entries[depth])
 }
+
+// isPublic is false for an address that is probably that of a proxy, and for the zero Addr.
+func isPublic(addr netip.Addr) bool { return addr.IsGlobalUnicast() && !isLocal(addr) }
 
 // PenaltyIdentity returns the identity of the counter of a client's denials by a rule.
 func PenaltyIdentity(rule *Node, client string) []byte {

@@ -1,6 +1,8 @@
 package service
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"rls/internal/clients"
@@ -60,6 +62,17 @@ func addRequestStandings(records *clients.Lookup, domain *descriptors.Domain, x 
 
 func (d *decision) isBanned() bool { return d.standing.Banned && !d.exempt }
 
+// applyOnlyRefunds is for a call that is denied before any limit is asked. A refund applies whatever the verdict.
+func (d *decision) applyOnlyRefunds(ctx context.Context) {
+	d.targets = slices.DeleteFunc(d.targets, func(t target) bool { return !t.descriptor.Refund })
+	if len(d.targets) == 0 {
+		return
+	}
+	if err := d.charge(ctx); err != nil {
+		d.recordFailure(ctx, err)
+	}
+}
+
 // denyBanned denies the call, and charges nothing.
 func (d *decision) denyBanned() {
 	d.opts.Metrics.Records.Banned.Add(1)
@@ -76,7 +89,8 @@ func (d *decision) denyBanned() {
 	}
 }
 
-// countPenalties reports each limit that has denied the call to its rule's penalty.
+// countPenalties reports each limit that has denied the call to its rule's penalty. A spent cost is left out,
+// because its request has usually been served.
 func (d *decision) countPenalties() {
 	// A local denial is by one replica's share of the limit, so the client may be within the limit itself.
 	if !d.answer.OverLimit || d.opts.Penalties == nil || d.call.Degraded() {
@@ -87,7 +101,7 @@ func (d *decision) countPenalties() {
 		if t.rule == nil || t.rule.Penalty == nil || t.shadow {
 			continue
 		}
-		if c := t.tightest(); c.result.Over {
+		if c := t.tightest(); c.result.Over && c.check.Kind != limiter.Spent {
 			d.opts.Penalties.Denied(t.rule, c.limit, t.entries)
 		}
 	}

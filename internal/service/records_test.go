@@ -174,6 +174,48 @@ func TestBansAndExemptions(t *testing.T) {
 	}
 }
 
+func TestOnlyABanInForceRefusesUnreadableValues(t *testing.T) {
+	r := newRecordsRig(t, Options{}, planLimits)
+	twoDevices := factsOf("claim.org header.x-device", "GET /", "remote_address=198.51.100.1 header.x-device=a headers.x-device=a,b")
+	r.set("device=first", "ban", 0)
+	r.set("device=second", "ban", time.Minute)
+	r.pass(time.Minute)
+	r.want("denied: over", twoDevices)
+	r.set("device=first", "ban", time.Second)
+	r.want("denied: over", twoDevices)
+	r.pass(time.Second)
+	r.want("admitted: none", twoDevices)
+}
+
+func TestBansKeepRefundsAndSpentCostsEarnNone(t *testing.T) {
+	r := newRecordsRig(t, Options{}, planLimits)
+	spent := desc("user=u")
+	spent.HasHits = true
+	spent.Hits = 5
+	r.repeat(3, spent)
+	r.opts.Penalties.Flush(r.Context())
+	r.wantMetrics("rls_penalties_total 0")
+
+	refund := spent
+	refund.Refund = true
+	refund.Hits = 15
+	r.set("user=u", "ban", time.Second)
+	r.want("denied: over; Retry-After 1", refund)
+	r.pass(time.Second)
+	r.want("admitted: ok 0/1 60s", desc("user=u"))
+}
+
+func TestTheNameOfAPathIsItsOwnName(t *testing.T) {
+	pathType := descriptors.KeyType{Kind: descriptors.Path}
+	for _, value := range []string{"/A/../b", "/a%3Fb", "/x%2541", "/a%3Bb", "/a%5Cb"} {
+		name, err := pathType.ParseClient(value)
+		testenv.Must(t, err)
+		if again, _ := pathType.ParseClient(name); again != name {
+			t.Errorf("%s is kept as %s, and would be imported as %s", value, name, again)
+		}
+	}
+}
+
 func TestPenalty(t *testing.T) {
 	r := newRecordsRig(t, Options{}, planLimits)
 	login := desc("route=login remote_address=2001:db8::1")
@@ -198,7 +240,7 @@ func TestPenalty(t *testing.T) {
 
 	for _, text := range []string{
 		"route=login remote_address=10.0.0.1", "route=login remote_address=127.0.0.1", "route=login remote_address=100.64.0.1",
-		"route=login remote_address=unknown", "user=none", "user=unreadable", "user=", "trial=t",
+		"route=login remote_address=unknown", "user=none", "user=unreadable", "user=", "trial=t", "user=10.0.0.1", "user=10.0.0.0/24",
 	} {
 		try(9, desc(text))
 	}
@@ -221,6 +263,7 @@ func TestMistakesInChangesAreRefused(t *testing.T) {
 		{"plan=pro", "ban", "names no client"},
 		{"tenant=" + descriptors.NoneValue, "ban", "stands for many clients"},
 		{"remote_address=192.0.2.0/33", "ban", "not an IP address or a CIDR range"},
+		{"remote_address=203.0.113.7/2", "ban", "write 192.0.0.0/2"},
 		{"tenant=a", "attribute plam pro", "did you mean plan?"},
 		{"tenant=a", "attribute plan proo", "did you mean pro?"},
 		{"user=a", "attribute plan pro", "none for this key"},

@@ -119,6 +119,7 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 	}
 	if d.isBanned() {
 		d.denyBanned()
+		d.applyOnlyRefunds(ctx)
 		return nil
 	}
 	if d.isRefused() {

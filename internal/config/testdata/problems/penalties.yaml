@@ -4,6 +4,7 @@ keys:
   path: {from: path}
   host: {from: host}
   plan: {from: record}
+  role: {from: claim.role}
 x-penalty: &p {after: 5, ban: 5m}
 descriptors:
   - {key: a, rate_limit: 1/day, penalty: {after: 0, ban: [5, 1ms]}}
@@ -17,3 +18,5 @@ descriptors:
   - {key: tenant, descriptors: [{key: plan, rate_limit: 1/day, penalty: {after: 5, ban: 5m, key: plan}}]}
   - {key: account, rate_limit: 1/day, penalty: *p}
   - {key: plan, rate_limit: 1/day}
+  - {key: role, value: member, rate_limit: 1/day, penalty: *p}
+  - {key: role, value: robot, rate_limit: 1/day, penalty: {after: 5, ban: 5m, key: role}}
