@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -109,7 +110,22 @@ func (f listFlags) banTemplate(ctx context.Context, api admin.Client) (admin.New
 		f.Domain = domains[0]
 	}
 	client := clients.Client{Domain: f.Domain, Key: cmp.Or(f.Key, descriptors.AddressKey)}
-	return admin.NewRecord{Client: client, Parts: []admin.NewPart{f.newPart(clients.Ban, "", "")}}, nil
+	template := admin.NewRecord{Client: client, Parts: []admin.NewPart{f.newPart(clients.Ban, "", "")}}
+	return template, checkTemplate(ctx, api, template)
+}
+
+// checkTemplate finds a mistake in the flags once, which would otherwise be reported for every line of the list.
+func checkTemplate(ctx context.Context, api admin.Client, template admin.NewRecord) error {
+	template.Value = "192.0.2.1"
+	line, err := json.Marshal(template)
+	if err != nil {
+		return err
+	}
+	_, err = api.Import(ctx, line, admin.ImportOptions{CheckOnly: true})
+	if refusal, ok := errors.AsType[*admin.Error](err); ok && len(refusal.Problems) > 0 {
+		return errors.New(refusal.Problems[0].Message)
+	}
+	return err
 }
 
 type importResult struct {

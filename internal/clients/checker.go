@@ -138,6 +138,8 @@ func checkForm(part Part) error {
 		return fmt.Errorf("a part of the kind %s has no name", part.Kind)
 	case !isPlainText(part.Name) || !isPlainText(part.Value) || !isPlainText(part.Note):
 		return fmt.Errorf("a name, a value or a note is one line of UTF-8 text, with no tabs and at most %d bytes", maxTextLength)
+	case strings.ContainsFunc(part.Note, func(c rune) bool { return unicode.Is(unicode.Bidi_Control, c) }):
+		return errors.New("the note has an invisible character that changes the direction of text; take it out")
 	case !part.Expires.IsZero() && (part.Expires.Year() < 2000 || part.Expires.Year() > 9999):
 		return errors.New("an expiry is a time from the year 2000 to 9999")
 	}

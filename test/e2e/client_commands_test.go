@@ -245,6 +245,8 @@ func TestCommandsLoseNothingByASlip(t *testing.T) {
 	runCommand(t, s.Admin, "team#1\nother # why\n", "client import --key tenant").want(t, 0)
 	s.command("client list --key tenant").want(t, 0, "tenant=team#1", "tenant=other")
 	runCommand(t, s.Admin, `{"domain": "edge", "key": "tenant", "value": "a", "parts": [{"kind": "ban", "for": ""}]}`, "client import").want(t, 1, "not a duration")
+	wantNotIn(t, s.command("client import list.txt --domain egde").want(t, 1, "edge").stderr, "bad line")
+	s.command("client ban edge tenant=a --note a\u202eb").want(t, 1, "direction of text")
 	s.command("client export --key tenat").want(t, 1, "no domain has the key")
 	runCommand(t, s.Admin, s.sortedExport()[0]+`{"exported":4}`, "client import --check").want(t, 0, "4 records were exported, and 1 stand")
 
