@@ -161,7 +161,8 @@ func (r importResult) printText(out *console) {
 	}
 }
 
-// isAboutAName reports whether a problem may be a name that the limits lack. That of a part has no further field.
+// isAboutAName reports whether a problem may be a name that the limits lack. For a part, the field is then
+// parts[N] with no suffix.
 func isAboutAName(problem admin.LineProblem) bool {
 	return problem.Field == "domain" || problem.Field == "key" || strings.HasSuffix(problem.Field, "]")
 }
@@ -179,7 +180,7 @@ func (r importResult) printCounts(out *console) {
 		out.printf(", which left nothing of %s", plural(r.ExpiredRecords, "record"))
 	}
 	if r.KeptBans > 0 {
-		out.printf("; kept %s", plural(r.KeptBans, "longer ban"))
+		out.printf("; of these, %s stayed instead", plural(r.KeptBans, "longer ban"))
 	}
 	out.printf("\n")
 }

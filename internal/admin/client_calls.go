@@ -58,7 +58,7 @@ func (c Client) List(ctx context.Context, filter Filter, size int, after string)
 	return fetch[RecordPage](ctx, c, call{method: http.MethodGet, path: listPath, query: query})
 }
 
-// Import checks a batch of JSON lines, and writes it unless checkOnly is set. If lines are wrong, the error is an
+// Import checks a batch of JSON lines, and writes it unless options.CheckOnly is set. If lines are wrong, the error is an
 // *Error with Problems.
 func (c Client) Import(ctx context.Context, lines []byte, options ImportOptions) (ImportCounts, error) {
 	query := url.Values{}

@@ -201,9 +201,10 @@ func (b *batch) addLine(line []byte) error {
 	return nil
 }
 
+// resolve takes an orphan's value as it is written. A bad value under a known key is still a mistake.
 func (b *batch) resolve(written clients.Client) (clients.Client, error) {
 	client, err := b.check.resolve(written)
-	if err != nil && b.keepOrphans {
+	if err != nil && b.keepOrphans && b.check.checkKey(written.Domain, written.Key) != nil {
 		return written, nil
 	}
 	return client, err

@@ -66,17 +66,17 @@ func (o Options) findExisting(check checker, written clients.Client, isWanted fu
 	if slices.ContainsFunc(parts, isWanted) {
 		return written, nil
 	}
-	// An IPv6 address stands for its prefix, unless it has a wanted part of its own.
-	if addr, err := netip.ParseAddr(written.Value); err == nil && addr.Is6() {
+	client, err := check.resolve(written)
+	if err != nil && len(parts) > 0 {
+		return written, nil
+	}
+	// An IPv6 address stands for its prefix. If that has no wanted part, the address's own record may be meant.
+	if addr, _ := netip.ParseAddr(written.Value); addr.Is6() && !slices.ContainsFunc(o.Clients.Get(client).Parts, isWanted) {
 		single := written
 		single.Value = netip.PrefixFrom(addr, addr.BitLen()).String()
 		if slices.ContainsFunc(o.Clients.Get(single).Parts, isWanted) {
 			return single, nil
 		}
-	}
-	client, err := check.resolve(written)
-	if err != nil && len(parts) > 0 {
-		return written, nil
 	}
 	return client, err
 }

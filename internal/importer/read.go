@@ -158,24 +158,32 @@ func (r *reader) countRecord(line []byte) {
 		return
 	}
 	if summary.Exported != r.sinceSummary {
-		warning := fmt.Sprintf("line %d says that %d records were exported, and %d stand before it", r.Lines+1, summary.Exported, r.sinceSummary)
+		warning := fmt.Sprintf("line %d says that %d records were exported, but the file has %d before that line", r.Lines+1, summary.Exported, r.sinceSummary)
 		r.Warnings = append(r.Warnings, warning)
 	}
 	r.sinceSummary = 0
 }
 
-// withoutComment leaves a value such as team#1 whole, though not an address with a comment right behind it.
+// withoutComment cuts a line at a # or a ; that follows an address or padding. A value such as team#1 stays whole.
 func withoutComment(line string) string {
-	start := strings.IndexAny(line, commentStarts)
-	if start < 0 {
-		return line
-	}
-	before := line[:start]
-	_, err := netip.ParseAddr(strings.Split(before, "/")[0])
-	if err == nil || strings.TrimRight(before, padding) != before {
-		return before
+	var previous rune
+	isFirstMark := true
+	for i, c := range line {
+		if strings.ContainsRune(commentStarts, c) {
+			if strings.ContainsRune(padding, previous) || isFirstMark && isAddressOrRange(line[:i]) {
+				return line[:i]
+			}
+			isFirstMark = false
+		}
+		previous = c
 	}
 	return line
+}
+
+func isAddressOrRange(text string) bool {
+	addr, _, _ := strings.Cut(text, "/")
+	_, err := netip.ParseAddr(addr)
+	return err == nil
 }
 
 // banOf returns the JSON for a line of a list, or nothing if the line has no address.

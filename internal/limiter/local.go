@@ -66,6 +66,7 @@ func (l *Limiter) startFallback() *fallback {
 	f := &fallback{limiter: l, stop: stop, failureLog: rate.Sometimes{Interval: 10 * time.Second}}
 	f.outage.Store(l.newOutage())
 	f.replicas.limiter = l
+	f.replicas.onAnswer = func() { f.endOutageIfQuiet(l.now()) }
 	f.replicas.wanted.Store(true)
 	f.unsent.limiter = l
 	f.unsent.wake = make(chan struct{}, 1)
@@ -144,6 +145,10 @@ func (l *Limiter) onShardReturn() {
 // noteVerdict is told of each call that the store has decided.
 func (f *fallback) noteVerdict(call *Call, now time.Time) {
 	f.waits.update(call, now)
+	f.endOutageIfQuiet(now)
+}
+
+func (f *fallback) endOutageIfQuiet(now time.Time) {
 	if o := f.outage.Load(); o != nil {
 		lastUse := o.lastUse.Load()
 		if lastUse != 0 && now.UnixMilli()-lastUse > quietTime.Milliseconds() {

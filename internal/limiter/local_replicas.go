@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,6 +27,8 @@ var heartbeatLimit = Limit{Window: 10 * time.Second, Count: script.MaxCount}
 // records a new one in the same transaction, so the counter's hits are the number of replicas.
 type replicaCount struct {
 	limiter *Limiter
+	// onAnswer is called after each heartbeat that the store has answered.
+	onAnswer func()
 	// wanted is false while no limit is local.
 	wanted atomic.Bool
 	seen   atomic.Uint64
@@ -38,6 +41,8 @@ type replicaCount struct {
 	// doubtfulBeats is how many more readings may include a stray hit. A heartbeat that got no reply may have been
 	// recorded all the same, and nothing releases its hit.
 	doubtfulBeats int
+	// ceiling caps those readings. It is the count from before the doubt, or 0 if there was none.
+	ceiling uint64
 }
 
 // lastSeen is 1 for a replica that has never reached the store.
@@ -72,8 +77,12 @@ func (r *replicaCount) beat(ctx context.Context) {
 	case err == nil:
 		r.expiry = record.Expiry
 		r.noteReading(record.Used)
+		r.onAnswer()
 	case !errors.Is(err, store.ErrNotRun):
 		r.expiry = 0 // The hit may be gone, and a second release could take that of another replica.
+		if r.doubtfulBeats == 0 {
+			r.ceiling = r.seen.Load()
+		}
 		r.doubtfulBeats = int(heartbeatLimit.Window/heartbeatInterval) + 1
 	}
 }
@@ -81,7 +90,7 @@ func (r *replicaCount) beat(ctx context.Context) {
 func (r *replicaCount) noteReading(count uint64) {
 	if r.doubtfulBeats > 0 {
 		r.doubtfulBeats--
-		count = min(count, r.lastSeen())
+		count = min(count, cmp.Or(r.ceiling, count))
 	}
 	copy(r.readings[1:], r.readings[:])
 	r.readings[0] = count

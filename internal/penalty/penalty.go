@@ -141,7 +141,11 @@ func (e *Enforcer) flushBatch(ctx context.Context, batch []offender, denials map
 		if !counts.Results[i].Over {
 			continue
 		}
-		note := fmt.Sprintf("%d denials by %s", o.rule.Penalty.After, strings.Join(strings.Fields(o.rule.Path()), " "))
+		denials := fmt.Sprintf("%d denials", o.rule.Penalty.After)
+		if o.rule.Penalty.After == 1 {
+			denials = "1 denial"
+		}
+		note := fmt.Sprintf("%s by %s", denials, strings.Join(strings.Fields(o.rule.Path()), " "))
 		offenses = append(offenses, clients.Offense{Client: o.client(), Bans: o.rule.Penalty.Bans, Note: note})
 		reset := counts.Checks[i]
 		reset.Kind = limiter.Refund

@@ -124,6 +124,7 @@ func (s *Service) Decide(ctx context.Context, req *Request, answer *Answer) erro
 	}
 	if d.isRefused() {
 		d.refuse()
+		d.applyOnlyRefunds(ctx)
 		return nil
 	}
 	if releaseErr != nil && len(d.targets) == 0 {

@@ -107,7 +107,8 @@ func TestReplicasAreCounted(t *testing.T) {
 }
 
 func TestLocalSharesAndTheReturn(t *testing.T) {
-	r := newLocalRig(t, setup{}, 3)
+	start := time.Now() // The clock stands still, so that no quiet time ends the outage.
+	r := newLocalRig(t, setup{clock: func() time.Time { return start }}, 3)
 	first := r.replicas[0]
 	fixed := limiter.Limit{Algorithm: limiter.Fixed, Count: 10, Window: day, Anchor: time.Now().Add(-hour).UnixMilli()}
 	checks := []check{charge(first, "a", per(10, hour)).local(), charge(first, "a", fixed).local(), charge(first, "a", bucket(1, hour, 10)).local()}
@@ -148,10 +149,14 @@ func TestHeartbeatThatLosesItsReplyAddsNoReplica(t *testing.T) {
 	var batches atomic.Int64
 	relay := testenv.StartRelay(t, startRedis(t).Addr)
 	l := openReplicas(t, setup{redis: at(t, "redis://"+relay.Addr), onBatch: func(int, time.Duration) { batches.Add(1) }}, 1)[0]
+	awaitHeartbeats := func() {
+		before := batches.Load()
+		testenv.Await(t, "more heartbeats", func() bool { return batches.Load() > before+2 })
+	}
+	awaitHeartbeats()
 	relay.Lose.Store(2)
 	testenv.Await(t, "the lost replies", func() bool { return relay.Lost.Load() == 2 })
-	before := batches.Load()
-	testenv.Await(t, "more heartbeats", func() bool { return batches.Load() > before+2 })
+	awaitHeartbeats()
 	if replicas := l.Stats().Local.Replicas; replicas != 1 {
 		t.Errorf("%d replicas are seen, want 1", replicas)
 	}

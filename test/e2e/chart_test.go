@@ -275,7 +275,8 @@ func TestChartRendersWithTheFirstReleasesDefaults(t *testing.T) {
 		`{redis: {passwordSecret: r}, tokenSecret: t, adminTokenSecret: a, serviceMonitor: {enabled: true}}`,
 		`{redis: {url: "", urlSecret: u, tls: {caSecret: c}}, autoscaling: {enabled: true}}`,
 	} {
-		args := valuesFlags(t, values)
+		// The default memory limit is the one value that has changed.
+		args := append(valuesFlags(t, values), "--set", "resources.limits.memory=256Mi")
 		want := output(t, "helm", append([]string{"template", "rls", chartDir}, args...)...)
 		got := output(t, "helm", append([]string{"template", "rls", chart}, args...)...)
 		if diff := cmp.Diff(want, got); diff != "" {

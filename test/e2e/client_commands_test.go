@@ -239,19 +239,23 @@ func TestCommandsLoseNothingByASlip(t *testing.T) {
 	s := serve(t, commandLimits(t), "--redis", "embedded", "--shadow-mode")
 	s.command("client ban edge remote_address=203.0.113.9 --note forever").want(t, 0, "denies nothing yet")
 	s.command("client unset edge remote_address=203.0.113.9 --exempt=false").want(t, 2, "take no value")
-	runCommand(t, s.Admin, "203.0.113.9#first\n203.0.113.10\n", "client import --for 1h").want(t, 0, "kept 1 longer ban")
+	runCommand(t, s.Admin, "203.0.113.9#first\n203.0.113.10\n", "client import --for 1h").want(t, 0, "1 longer ban stayed instead")
 	s.command("client show edge remote_address=203.0.113.9").want(t, 0, "with no end", "forever")
 
-	runCommand(t, s.Admin, "team#1\nother # why\n", "client import --key tenant").want(t, 0)
+	runCommand(t, s.Admin, "team#1 # a team\nother # why\n", "client import --key tenant").want(t, 0)
 	s.command("client list --key tenant").want(t, 0, "tenant=team#1", "tenant=other")
 	runCommand(t, s.Admin, `{"domain": "edge", "key": "tenant", "value": "a", "parts": [{"kind": "ban", "for": ""}]}`, "client import").want(t, 1, "not a duration")
 	wantNotIn(t, s.command("client import list.txt --domain egde").want(t, 1, "edge").stderr, "bad line")
 	s.command("client ban edge tenant=a --note a\u202eb").want(t, 1, "direction of text")
+	tooWide := `{"domain": "edge", "key": "remote_address", "value": "203.0.113.7/2", "parts": [{"kind": "ban"}]}`
+	runCommand(t, s.Admin, tooWide, "client import --keep-orphans").want(t, 1, "very wide range")
 	s.command("client export --key tenat").want(t, 1, "no domain has the key")
-	runCommand(t, s.Admin, s.sortedExport()[0]+`{"exported":4}`, "client import --check").want(t, 0, "4 records were exported, and 1 stand")
+	runCommand(t, s.Admin, s.sortedExport()[0]+`{"exported":4}`, "client import --check").want(t, 0, "4 records were exported, but the file has 1")
 
 	s.command("client ban edge remote_address=2001:db8::1/128").want(t, 0)
-	s.command("client unban edge remote_address=2001:db8::1").want(t, 0, "removed ban")
+	s.command("client ban edge remote_address=2001:db8::1").want(t, 0)
+	s.command("client unban edge remote_address=2001:db8::1").want(t, 0, "2001:db8::/64", "removed ban")
+	s.command("client unban edge remote_address=2001:db8::1").want(t, 0, "2001:db8::1/128", "removed ban")
 }
 
 func TestUnbanHoldsAgainstACopyThatIsWrittenBackLater(t *testing.T) {
