@@ -215,11 +215,12 @@ descriptors:
 }
 
 func TestRuleWhoseHeaderEnvoyDoesNotSendIsSkipped(t *testing.T) {
-	const before = "domain: site\nkeys: {api_key: {from: header.x-api-key}}\ndescriptors:\n  - {key: remote_address, requests: [/*], rate_limit: 4/hour}\n"
+	// Envoy is set up to send every declared key, so the key comes with its rule.
+	const before = "domain: site\ndescriptors:\n  - {key: remote_address, requests: [/*], rate_limit: 4/hour}\n"
 	s := newSite(t, before)
 	config := s.bootstrap()
 	s.startChecked(testenv.Envoys[0], config)
-	testenv.WriteFile(t, s.rls.file, before+"  - {key: api_key, requests: [/*], rate_limit: 1/hour}\n")
+	testenv.WriteFile(t, s.rls.file, before+"  - {key: api_key, requests: [/*], rate_limit: 1/hour}\nkeys: {api_key: {from: header.x-api-key}}\n")
 	s.rls.AwaitLog("rules=2", 1)
 
 	s.client(1, "X-Api-Key: k").passes(4, 5, http.StatusOK, "GET /", "")

@@ -310,5 +310,5 @@ descriptors: [{key: allow, rate_limit: *l}, {key: error, on_store_error: error, 
 	if countAdmitted(t, conn, 3, request("d", "allow=x")) != 1 || strings.Count(s.Log(), "level=ERROR") != 1 {
 		t.Errorf("counting did not begin, or the log is loud:\n%s", s.Log())
 	}
-	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
+	awaitReady(t, s.Service) // The records are loaded by the next poll.
 }

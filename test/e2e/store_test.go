@@ -141,7 +141,7 @@ func TestNotReadyUntilTheStoreHasWorked(t *testing.T) {
 
 	redis.Do("acl", "setuser", "app", "+@scripting")
 	s.AwaitLog("the store is back", 1)
-	get(s.HTTP, "/healthcheck").want(t, http.StatusOK)
+	awaitReady(t, s.Service)
 	awaitMetric(t, s.Admin, `rls_store_info{mode="single"} 1`)
 	wantIn(t, get(s.Admin, "/v1/status").body, `"store_mode":"single"`)
 
